@@ -1,0 +1,1 @@
+//! All that the author of a mymr job sees.

@@ -1,0 +1,1 @@
+//! The classic MapReduce jobs.

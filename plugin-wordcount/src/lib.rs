@@ -1,0 +1,1 @@
+//! Word count, the model mymr plugin.

@@ -1,0 +1,80 @@
+//! The job conf: a flat map of strings.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::str::FromStr;
+
+use anyhow::{Context, Result, anyhow};
+use serde::{Deserialize, Serialize};
+
+/// The settings of one job.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct JobConf(BTreeMap<String, String>);
+
+impl JobConf {
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.0.get(key).map(String::as_str)
+    }
+
+    pub fn set(&mut self, key: impl Into<String>, value: impl Into<String>) {
+        self.0.insert(key.into(), value.into());
+    }
+
+    pub fn remove(&mut self, key: &str) -> Option<String> {
+        self.0.remove(key)
+    }
+
+    /// Keys and values in key order.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
+    }
+
+    /// A list is one item per line, so that a path may hold commas and spaces.
+    pub fn list(&self, key: &str) -> Vec<&str> {
+        self.get(key).into_iter().flat_map(str::lines).filter(|item| !item.is_empty()).collect()
+    }
+
+    pub fn set_list(&mut self, key: &str, items: &[impl AsRef<str>]) {
+        self.set(key, items.iter().map(AsRef::as_ref).collect::<Vec<_>>().join("\n"));
+    }
+
+    /// The value as a number, boolean or other type. The error names the key.
+    pub fn parse<T: FromStr<Err: Display>>(&self, key: &str) -> Result<Option<T>> {
+        let parse = |text: &str| text.trim().parse().map_err(|error| anyhow!("{key}={text}: {error}"));
+        self.get(key).map(parse).transpose()
+    }
+
+    /// The value as a size in bytes; see [`parse_size`].
+    pub fn size(&self, key: &str) -> Result<Option<u64>> {
+        self.get(key).map(|text| parse_size(text).with_context(|| key.to_owned())).transpose()
+    }
+
+    /// This conf with the values of secret-looking keys hidden. Show no other form.
+    pub fn masked(&self) -> JobConf {
+        self.iter().map(|(key, value)| (key, if looks_secret(key) { "********" } else { value })).collect()
+    }
+}
+
+impl<K: Into<String>, V: Into<String>> FromIterator<(K, V)> for JobConf {
+    fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
+        JobConf(pairs.into_iter().map(|(key, value)| (key.into(), value.into())).collect())
+    }
+}
+
+/// Reads `4096`, `256M`, `1.5 GB` or `2GiB`. Units are powers of 1024, as in Hadoop and coreutils.
+pub fn parse_size(text: &str) -> Result<u64> {
+    let lower = text.trim().to_ascii_lowercase();
+    let (number, unit) = lower.split_at(lower.find(char::is_alphabetic).unwrap_or(lower.len()));
+    let power = ["", "k", "m", "g", "t"].iter().position(|&u| u == unit.trim_end_matches(['i', 'b']));
+    match (number.trim().parse::<f64>(), power) {
+        (Ok(number), Some(power)) if number >= 0.0 => Ok((number * 1024f64.powi(power as i32)) as u64),
+        _ => Err(anyhow!("`{text}` is not a size; write it like 512K, 256M or 2G")),
+    }
+}
+
+fn looks_secret(key: &str) -> bool {
+    const MARKS: &[&str] =
+        &["secret", "password", "passwd", "passphrase", "credential", "accesskey", "apikey", "privatekey"];
+    let squeezed = key.to_ascii_lowercase().replace(['.', '_', '-'], "");
+    MARKS.iter().any(|mark| squeezed.contains(mark)) || squeezed.ends_with("token")
+}

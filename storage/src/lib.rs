@@ -1,0 +1,1 @@
+//! One interface to local files, S3 and HDFS.

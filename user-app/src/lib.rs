@@ -1,0 +1,1 @@
+//! The mymr command line, and the library call that submits a job.

@@ -1,0 +1,1 @@
+//! Stores, queues, launches and watches mymr jobs.

@@ -1,0 +1,3 @@
+//! Benchmarks, packaging and service tests.
+
+fn main() {}
