@@ -1,3 +1,36 @@
-//! Benchmarks, packaging and service tests.
+//! Project chores: benchmarks, packaging and the tests that need a service. One module per command.
 
-fn main() {}
+mod bench;
+mod shell;
+mod tools;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use crate::tools::Tools;
+
+#[derive(Parser)]
+#[command(about, bin_name = "cargo xtask")]
+struct Cli {
+    /// Where third-party programs are installed and kept [default: target/tools]
+    #[arg(long, global = true, env = "MYMR_TOOLS", value_name = "DIR")]
+    tools: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Time mymr beside other engines
+    Bench(bench::Args),
+}
+
+fn main() -> Result<()> {
+    let cli = Cli::parse();
+    let tools = Tools::new(&cli.tools.unwrap_or_else(|| shell::target_dir().join("tools")))?;
+    match cli.command {
+        Command::Bench(args) => bench::run(&args, &tools),
+    }
+}
