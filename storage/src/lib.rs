@@ -1,1 +1,59 @@
 //! One interface to local files, S3 and HDFS.
+//!
+//! [`Storage`] turns what a user typed into a [`Location`] or a list of [`InputFile`]s, and is the only
+//! judge of what may be reached. [`StagedOutput`] makes an output appear whole or not at all. Both are
+//! written once, on the few operations that each kind of store provides.
+
+mod find;
+mod glob;
+mod guard;
+mod input;
+mod location;
+mod output;
+mod store;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+pub use find::Selection;
+pub use guard::TASK_DIR_MARKER;
+pub use input::InputFile;
+pub use location::{Entry, Kind, Location, Status};
+pub use output::{Layout, OutputRequest, Recovery, StagedOutput, recover};
+pub use store::FileWriter;
+
+#[derive(Clone, Debug)]
+pub struct Storage {
+    /// Absolute, with symlinks resolved.
+    base: PathBuf,
+    confined: bool,
+}
+
+impl Storage {
+    /// Relative paths start at `base`. If `confined`, local paths must stay under it once symlinks are
+    /// resolved. Either way nothing reaches into a task directory.
+    pub fn new(base: &Path, confined: bool) -> Result<Storage> {
+        let base =
+            base.canonicalize().with_context(|| format!("cannot use the folder {}", base.display()))?;
+        Ok(Storage { base, confined })
+    }
+
+    /// The place that a path or URL names. It need not exist.
+    pub fn resolve(&self, path: &str) -> Result<Location> {
+        let (start, rest) = self.split_start(path)?;
+        let location = start.join(rest);
+        self.admit(&location)?;
+        Ok(location)
+    }
+
+    /// Splits `path` into the folder that it starts from and the rest.
+    fn split_start<'a>(&self, path: &'a str) -> Result<(Location, &'a str)> {
+        ensure!(!path.is_empty(), "a path is empty; is a shell variable unset?");
+        Ok(match Location::split_url(path)? {
+            Some(parts) => parts,
+            None if path.starts_with('/') => (Location::local("/"), path),
+            None => (Location::local(&self.base), path),
+        })
+    }
+}

@@ -1,0 +1,116 @@
+//! Turns a file, folder or glob into the files that a job reads.
+
+use anyhow::{Result, bail, ensure};
+
+use crate::{Entry, InputFile, Kind, Location, Storage, TASK_DIR_MARKER};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Selection {
+    /// A name that exists as typed is never a glob, and is read even if it is hidden. Folders are recursive.
+    Plain,
+    /// Every name is a glob, and a hidden one is skipped even when named directly. Unless `recursive`, a
+    /// folder inside a folder is an error.
+    Hadoop { recursive: bool },
+}
+
+impl Storage {
+    /// The files, sorted by path. `_x` and `.x` are skipped in folders and globs. Matching nothing is an
+    /// error, but an empty folder is not.
+    pub fn find(&self, pattern: &str, selection: Selection) -> Result<Vec<InputFile>> {
+        let visible = |entry: &Entry| !entry.is_hidden();
+        let (matches, recursive) = match selection {
+            Selection::Plain => (self.matches(pattern, visible)?, true),
+            Selection::Hadoop { recursive } => {
+                (self.glob(pattern, visible)?.into_iter().filter(visible).collect(), recursive)
+            }
+        };
+        if matches.is_empty() {
+            let location = self.resolve(pattern)?;
+            match location.stat()? {
+                Some(entry) if entry.is_hidden() => bail!(
+                    "the input {location} is skipped because its name starts with _ or a dot; rename it"
+                ),
+                Some(_) => bail!(
+                    "the input {location} is read as a pattern; put a backslash before each of * ? [ {{"
+                ),
+                None => bail!("the input {location} does not exist or matches no files"),
+            }
+        }
+
+        let mut files = Vec::new();
+        for top in matches {
+            let top_location = top.location.clone();
+            self.walk(top, visible, &mut |entry| {
+                let is_top = entry.location == top_location;
+                match entry.status.kind {
+                    Kind::Folder => ensure!(
+                        recursive || is_top,
+                        "the input folder {top_location} holds the folder {}; to read it too, add \
+                         -D mapreduce.input.fileinputformat.input.dir.recursive=true",
+                        entry.location.name()
+                    ),
+                    Kind::Stream if !is_top => {
+                        log::warn!("skipping {}, which is not a regular file", entry.location)
+                    }
+                    _ => files.push(InputFile::try_from(entry)?),
+                }
+                Ok(())
+            })?;
+        }
+        files.sort_by(|a, b| a.location.path.as_os_str().cmp(b.location.path.as_os_str()));
+        if selection == Selection::Plain {
+            files.dedup_by(|a, b| a.location == b.location);
+        }
+        Ok(files)
+    }
+
+    /// What `pattern` names as typed or, failing that, as a glob whose wildcards match what `keep` accepts.
+    pub fn matches(&self, pattern: &str, keep: fn(&Entry) -> bool) -> Result<Vec<Entry>> {
+        match self.resolve(pattern)?.stat()? {
+            Some(entry) => Ok(vec![entry]),
+            None => self.glob(pattern, keep),
+        }
+    }
+
+    /// What `keep` accepts in a folder, sorted by name, less task directories and links into them.
+    pub fn children(&self, folder: &Location, keep: impl Fn(&Entry) -> bool) -> Result<Vec<Entry>> {
+        let mut children = Vec::new();
+        for child in folder.list()?.into_iter().filter(keep) {
+            let is_closed = match child.location.local_path() {
+                Some(_) if child.status.is_link => self.task_dir_around(&child.location)?.is_some(),
+                Some(path) => child.is_folder() && path.join(TASK_DIR_MARKER).exists(),
+                None => false,
+            };
+            if !is_closed {
+                children.push(child);
+            }
+        }
+        Ok(children)
+    }
+
+    /// Visits `top` and all that `keep` accepts under it, each folder before what it holds. Follows symlinks.
+    pub fn walk(
+        &self,
+        top: Entry,
+        keep: fn(&Entry) -> bool,
+        visit: &mut dyn FnMut(Entry) -> Result<()>,
+    ) -> Result<()> {
+        let mut pending = vec![(top, 0)];
+        // The real places of the folders above the entry in hand.
+        let mut above = Vec::<Location>::new();
+        while let Some((entry, depth)) = pending.pop() {
+            let folder = entry.is_folder().then(|| entry.location.clone());
+            visit(entry)?;
+            let Some(folder) = folder else { continue };
+            above.truncate(depth);
+            let real = folder.real()?;
+            ensure!(
+                !above.contains(&real),
+                "{folder} is a symbolic link to a folder that holds it; remove the link"
+            );
+            above.push(real);
+            pending.extend(self.children(&folder, keep)?.into_iter().rev().map(|child| (child, depth + 1)));
+        }
+        Ok(())
+    }
+}

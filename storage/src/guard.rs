@@ -1,0 +1,66 @@
+//! Which local paths may be reached: none in a task directory, and none outside a confined base.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail, ensure};
+
+use crate::{Location, Storage};
+
+/// A folder that holds a file of this name is a task directory.
+pub const TASK_DIR_MARKER: &str = ".mymr-task-dir";
+
+/// The kernel's own limit.
+const MAX_LINKS: usize = 40;
+
+impl Storage {
+    pub(crate) fn admit(&self, location: &Location) -> Result<()> {
+        if let Some(folder) = self.task_dir_around(location)? {
+            bail!(
+                "{location} reaches into the task directory {}, which is closed to jobs and to `fs` commands; \
+                 choose a path outside it",
+                folder.display()
+            );
+        }
+        Ok(())
+    }
+
+    /// The task directory that `location` is or lies in. Leaving a confined base is an error.
+    pub(crate) fn task_dir_around(&self, location: &Location) -> Result<Option<PathBuf>> {
+        let Some(path) = location.local_path() else { return Ok(None) };
+        let real = real_path(path)?;
+        ensure!(
+            !self.confined || real.starts_with(&self.base),
+            "{location} leaves the worker's data folder, {}; give a path inside it",
+            self.base.display()
+        );
+        // Creating a marker would close the folder around it for good.
+        let is_closed = |path: &&Path| path.ends_with(TASK_DIR_MARKER) || path.join(TASK_DIR_MARKER).exists();
+        Ok(real.ancestors().find(is_closed).map(Path::to_owned))
+    }
+}
+
+/// An absolute path with its symlinks resolved, even if it, or what a link points to, does not exist.
+pub(crate) fn real_path(path: &Path) -> Result<PathBuf> {
+    let mut links_left = MAX_LINKS;
+    match follow(PathBuf::new(), path, &mut links_left) {
+        Some(real) => Ok(real),
+        None => bail!("{} leads through a loop of symbolic links", path.display()),
+    }
+}
+
+fn follow(mut real: PathBuf, path: &Path, links_left: &mut usize) -> Option<PathBuf> {
+    for name in path {
+        if name == ".." {
+            real.pop();
+        } else if name != "." {
+            real.push(name);
+            if let Ok(target) = fs::read_link(&real) {
+                *links_left = links_left.checked_sub(1)?;
+                real.pop();
+                real = follow(real, &target, links_left)?;
+            }
+        }
+    }
+    Some(real)
+}
