@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 
-use crate::{Location, Storage};
+use crate::{Entry, Location, Storage};
 
 /// A folder that holds a file of this name is a task directory.
 pub const TASK_DIR_MARKER: &str = ".mymr-task-dir";
@@ -14,6 +14,25 @@ pub const TASK_DIR_MARKER: &str = ".mymr-task-dir";
 const MAX_LINKS: usize = 40;
 
 impl Storage {
+    /// Removes a file, a link or a whole folder, unless that would take a task directory or the base with it.
+    pub fn remove(&self, entry: &Entry) -> Result<()> {
+        let location = &entry.location;
+        ensure!(location.parent().is_some(), "{location} is the top folder, which cannot be removed");
+        if let Some(path) = location.local_path() {
+            if entry.status.is_link {
+                // A link is removed itself, so it is the link that must be within reach.
+                location.parent().map_or(Ok(()), |parent| self.admit(&parent))?;
+            } else if entry.is_folder() {
+                ensure!(
+                    !self.base.starts_with(real_path(path)?),
+                    "{location} is or holds the working folder, which cannot be removed"
+                );
+                refuse_task_dirs(location)?;
+            }
+        }
+        location.remove()
+    }
+
     pub(crate) fn admit(&self, location: &Location) -> Result<()> {
         if let Some(folder) = self.task_dir_around(location)? {
             bail!(
@@ -38,6 +57,19 @@ impl Storage {
         let is_closed = |path: &&Path| path.ends_with(TASK_DIR_MARKER) || path.join(TASK_DIR_MARKER).exists();
         Ok(real.ancestors().find(is_closed).map(Path::to_owned))
     }
+}
+
+fn refuse_task_dirs(folder: &Location) -> Result<()> {
+    for child in folder.list()? {
+        ensure!(
+            child.location.name() != TASK_DIR_MARKER,
+            "{folder} is a task directory, which cannot be removed this way"
+        );
+        if child.is_folder() && !child.status.is_link {
+            refuse_task_dirs(&child.location)?;
+        }
+    }
+    Ok(())
 }
 
 /// An absolute path with its symlinks resolved, even if it, or what a link points to, does not exist.

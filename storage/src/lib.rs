@@ -7,6 +7,7 @@
 mod find;
 mod glob;
 mod guard;
+mod hadoop_conf;
 mod input;
 mod location;
 mod output;
@@ -18,10 +19,16 @@ use anyhow::{Context, Result, ensure};
 
 pub use find::Selection;
 pub use guard::TASK_DIR_MARKER;
+pub use hadoop_conf::{default_fs, read_hadoop_conf};
 pub use input::InputFile;
 pub use location::{Entry, Kind, Location, Status};
-pub use output::{Layout, OutputRequest, Recovery, StagedOutput, recover};
+pub use output::{Attempt, Layout, OutputRequest, OutputTicket, Recovery, StagedOutput, recover};
 pub use store::FileWriter;
+
+/// The bytes that one open reader of S3 or HDFS holds at most.
+pub const REMOTE_READER_MEMORY: usize = 12 << 20;
+/// The bytes that one open writer to S3 holds, for a file of up to 8 GB. A writer to HDFS holds less.
+pub const REMOTE_WRITER_MEMORY: usize = 24 << 20;
 
 #[derive(Clone, Debug)]
 pub struct Storage {

@@ -119,9 +119,11 @@ impl Location {
             .collect())
     }
 
-    pub(crate) fn create(&self, shown_as: &Location) -> Result<Box<dyn FileWriter>> {
-        let writer = self.store.create(&self.path).with_context(|| format!("cannot create {shown_as}"))?;
-        Ok(Box::new(NamedWriter { writer, name: shown_as.to_string() }))
+    /// Starts a file that appears, in the place of any old one, only when it is finished.
+    pub fn create_whole(&self) -> Result<Box<dyn FileWriter>> {
+        let real = self.real()?;
+        let writer = real.store.create_whole(&real.path).with_context(|| format!("cannot create {self}"))?;
+        Ok(Box::new(NamedWriter { writer, name: self.to_string() }))
     }
 
     /// Removes a file, a link or a whole folder, if it is there.

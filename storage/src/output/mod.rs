@@ -3,14 +3,20 @@
 mod record;
 mod refusal;
 mod rename;
+#[cfg(feature = "s3")]
+mod uploads;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use self::record::State;
-use self::rename::Stage;
+use crate::store::{NamedWriter, on_finish, temporary_name};
 use crate::{FileWriter, InputFile, Location};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,15 +37,53 @@ pub struct OutputRequest<'a> {
 
 /// Dropping this uncommitted removes what was staged.
 pub struct StagedOutput {
-    stage: Stage,
+    ticket: OutputTicket,
     overwrite: bool,
     record: PathBuf,
+    /// By part.
+    accepted: Arc<Mutex<BTreeMap<String, Attempt>>>,
+}
+
+/// Lets a task on another machine write into a staged output. Any number of attempts may write the same
+/// part; only the one that is given to [`StagedOutput::accept`] counts.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct OutputTicket {
+    target: Location,
+    layout: Layout,
+    /// A hidden folder beside the target.
+    folder: Location,
+}
+
+/// One try at writing a part.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Attempt {
+    id: String,
+    /// Empty for [`Layout::File`].
+    part: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Recovery {
     Committed,
     NotCommitted,
+}
+
+/// How one kind of store keeps an output out of sight and then reveals it.
+trait Committer: Sync {
+    fn prepare(&self) -> Result<()>;
+
+    fn create(&self, attempt: &Attempt) -> Result<Box<dyn FileWriter>>;
+
+    /// Makes these attempts the durable, complete output, still out of sight.
+    fn seal(&self, attempts: &[Attempt]) -> Result<()>;
+
+    fn publish(&self, target_exists: bool) -> Result<()>;
+
+    /// Finishes or undoes a `publish` that may have been cut short, and says whether the output stands.
+    fn settle(&self) -> Result<bool>;
+
+    /// Removes all that is still out of sight.
+    fn clean_up(&self) -> Result<()>;
 }
 
 const SUCCESS: &str = "_SUCCESS";
@@ -50,30 +94,55 @@ impl StagedOutput {
         let OutputRequest { target, layout, overwrite, inputs, record } = request;
         // As with a shell's `>`, a symlink is written through.
         let target = target.real()?;
+        let parent =
+            target.parent().with_context(|| format!("{target} cannot be an output; name a path in it"))?;
         refusal::check(&target, overwrite, inputs)?;
-        let stage = Stage::new(target, layout)?;
+        let ticket = OutputTicket { target, layout, folder: parent.join(temporary_name()) };
         // The record comes first, so that nothing is ever staged without one.
-        record::create(record, &stage)?;
-        let output = StagedOutput { stage, overwrite, record: record.to_owned() };
-        output.stage.prepare().with_context(|| format!("cannot write the output {}", output.stage.target))?;
+        record::create(record, &ticket)?;
+        let output = StagedOutput { ticket, overwrite, record: record.to_owned(), accepted: Arc::default() };
+        let prepared = output.ticket.committer().prepare();
+        prepared.with_context(|| format!("cannot write the output {}", output.ticket.target))?;
         Ok(output)
     }
 
-    /// `part` is `None` for [`Layout::File`].
+    /// `part` is `None` for [`Layout::File`]. A writer that is dropped unfinished does not count.
     pub fn create(&self, part: Option<&str>) -> Result<Box<dyn FileWriter>> {
-        self.stage.create(part)
+        let (attempt, writer) = self.ticket.create(part)?;
+        let accepted = self.accepted.clone();
+        Ok(on_finish(writer, move || {
+            accepted.lock().unwrap_or_else(PoisonError::into_inner).insert(attempt.part.clone(), attempt);
+            Ok(())
+        }))
     }
 
-    /// Makes the output appear. Every writer must have been finished.
+    pub fn ticket(&self) -> &OutputTicket {
+        &self.ticket
+    }
+
+    /// Makes a finished attempt part of the output, in the place of any other attempt at its part.
+    pub fn accept(&self, attempt: Attempt) {
+        self.accepted.lock().unwrap_or_else(PoisonError::into_inner).insert(attempt.part.clone(), attempt);
+    }
+
+    /// Makes the output appear.
     pub fn commit(self) -> Result<()> {
         let commit = || {
-            self.stage.seal()?;
+            let committer = self.ticket.committer();
+            let accepted = self.accepted.lock().unwrap_or_else(PoisonError::into_inner);
+            ensure!(self.ticket.layout == Layout::Parts || accepted.len() == 1, "its file was not finished");
+            committer.seal(&Vec::from_iter(accepted.values().cloned()))?;
             // The target may have changed while the job ran.
-            let exists = refusal::check(&self.stage.target, self.overwrite, &[])?;
+            let exists = refusal::check(&self.ticket.target, self.overwrite, &[])?;
             record::set_state(&self.record, State::Committing)?;
-            self.stage.publish(exists)
+            match committer.publish(exists) {
+                Ok(()) => record::set_state(&self.record, State::Committed),
+                // A request can take effect although its reply is lost.
+                Err(_) if recover(&self.record).is_ok_and(|found| found == Recovery::Committed) => Ok(()),
+                error => error,
+            }
         };
-        commit().with_context(|| format!("cannot commit the output {}", self.stage.target))
+        commit().with_context(|| format!("cannot commit the output {}", self.ticket.target))
     }
 }
 
@@ -85,19 +154,58 @@ impl Drop for StagedOutput {
     }
 }
 
+impl OutputTicket {
+    pub fn create(&self, part: Option<&str>) -> Result<(Attempt, Box<dyn FileWriter>)> {
+        let attempt = Attempt { id: temporary_name(), part: part.unwrap_or_default().to_owned() };
+        let name = self.target.join(&attempt.part).to_string();
+        let writer = self.committer().create(&attempt).with_context(|| format!("cannot create {name}"))?;
+        Ok((attempt, Box::new(NamedWriter { writer, name })))
+    }
+
+    fn committer(&self) -> Box<dyn Committer + '_> {
+        #[cfg(feature = "s3")]
+        if let Some(bucket) = (&*self.target.store as &dyn std::any::Any).downcast_ref() {
+            return Box::new(uploads::ByUploads { bucket, ticket: self });
+        }
+        Box::new(rename::ByRename(self))
+    }
+}
+
 /// Finishes or undoes what a dead task staged. Idempotent; a missing record means nothing was committed.
 pub fn recover(path: &Path) -> Result<Recovery> {
-    let Some((stage, state)) = record::read(path)? else { return Ok(Recovery::NotCommitted) };
-    let committed = match state {
-        State::Staging => false,
-        State::Committed => true,
-        State::Committing => {
-            let committed = stage.settle()?;
+    let Some((description, mut state)) = record::read(path)? else { return Ok(Recovery::NotCommitted) };
+    // A clean record is not even parsed, because that needs the store's credentials.
+    if !matches!(state, State::CommittedAndClean | State::AbandonedAndClean) {
+        let ticket: OutputTicket =
+            serde_json::from_slice(&description).with_context(|| format!("cannot use {}", path.display()))?;
+        let committer = ticket.committer();
+        if state == State::Committing {
+            state = if committer.settle()? { State::Committed } else { State::Staging };
             // Cleaning up destroys the evidence, so the verdict is stored first.
-            record::set_state(path, if committed { State::Committed } else { State::Staging })?;
-            committed
+            record::set_state(path, state)?;
         }
+        committer.clean_up()?;
+        state = if state == State::Committed { State::CommittedAndClean } else { State::AbandonedAndClean };
+        record::set_state(path, state)?;
+    }
+    Ok(if state == State::CommittedAndClean { Recovery::Committed } else { Recovery::NotCommitted })
+}
+
+/// Maps `items` on enough threads to hide a remote store's round trips. The results come in any order.
+fn in_parallel<T: Sync, R: Send>(items: &[T], request: impl Fn(&T) -> Result<R> + Sync) -> Result<Vec<R>> {
+    const MAX_THREADS: usize = 64;
+    let next = AtomicUsize::new(0);
+    let work = || {
+        let claimed = std::iter::from_fn(|| items.get(next.fetch_add(1, Ordering::Relaxed)));
+        claimed.map(&request).collect::<Result<Vec<R>>>()
     };
-    stage.clean_up()?;
-    Ok(if committed { Recovery::Committed } else { Recovery::NotCommitted })
+    thread::scope(|scope| {
+        let helpers: Vec<_> =
+            (0..(items.len() / 2).min(MAX_THREADS - 1)).map(|_| scope.spawn(work)).collect();
+        let mut results = work()?;
+        for helper in helpers {
+            results.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
+        }
+        Ok(results)
+    })
 }

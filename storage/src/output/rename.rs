@@ -1,96 +1,129 @@
-//! Staging on a store that can rename: local files and HDFS.
+//! Commit on a store that can rename: local files and HDFS.
 //!
 //! ```text
 //! out                  the target
-//! .mymr-ID/new         the output being written
-//! .mymr-ID/new-is-V    names which file or folder `new` was when the commit began
+//! .mymr-ID/ATTEMPT     a file being written
+//! .mymr-ID/new         the sealed output
+//! .mymr-ID/new-is-V    names which file or folder `new` was when it was sealed
 //! .mymr-ID/old         the old output, on a store that cannot swap two names in one step
 //! ```
 //!
 //! Once a commit has begun, it has happened exactly when `new` is no longer that file or folder.
 
-use std::hash::{BuildHasher, RandomState};
-
 use anyhow::{Context, Result};
-use serde::{Deserialize, Serialize};
 
-use super::{Layout, SUCCESS};
+use super::{Attempt, Committer, Layout, OutputTicket, SUCCESS, in_parallel};
 use crate::{FileWriter, Location};
 
-#[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Stage {
-    pub target: Location,
-    layout: Layout,
-    folder: Location,
-}
+pub(super) struct ByRename<'a>(pub &'a OutputTicket);
 
-impl Stage {
-    pub fn new(target: Location, layout: Layout) -> Result<Stage> {
-        let parent =
-            target.parent().with_context(|| format!("{target} cannot be an output; name a path in it"))?;
-        let folder = parent.join(format!(".mymr-{:016x}", RandomState::new().hash_one(std::process::id())));
-        Ok(Stage { target, layout, folder })
+impl Committer for ByRename<'_> {
+    fn prepare(&self) -> Result<()> {
+        self.0.folder.store.make_folders(&self.0.folder.path)
     }
 
-    pub fn prepare(&self) -> Result<()> {
-        let deepest = if self.layout == Layout::Parts { self.staged() } else { self.folder.clone() };
-        deepest.store.make_folders(&deepest.path)
+    fn create(&self, attempt: &Attempt) -> Result<Box<dyn FileWriter>> {
+        self.0.folder.store.create(&self.0.folder.path.join(&attempt.id))
     }
 
-    pub fn create(&self, part: Option<&str>) -> Result<Box<dyn FileWriter>> {
-        let part = part.unwrap_or_default();
-        self.staged().join(part).create(&self.target.join(part))
-    }
-
-    /// Completes the staged output and makes it durable.
-    pub fn seal(&self) -> Result<()> {
-        let staged = self.staged();
-        if self.layout == Layout::Parts {
-            self.create(Some(SUCCESS))?.finish()?;
-            staged.store.sync_folder(&staged.path)?;
+    fn seal(&self, attempts: &[Attempt]) -> Result<()> {
+        let Location { store, path: folder, .. } = &self.0.folder;
+        let new = self.sealed();
+        if self.0.layout == Layout::Parts {
+            store.make_folders(&new.path)?;
         }
-        let entry = staged.stat()?.with_context(|| format!("{staged} was removed while the job ran"))?;
-        staged.store.make_folders(&self.marker(&entry.status.version).path)?;
-        staged.store.sync_folder(&self.folder.path)
+        in_parallel(attempts, |attempt| {
+            store.rename(&folder.join(&attempt.id), &new.join(&attempt.part).path)
+        })?;
+        if self.0.layout == Layout::Parts {
+            store.create(&new.path.join(SUCCESS))?.finish()?;
+        }
+        let entry = new.stat()?.context("nothing was written")?;
+        store.make_folders(&self.marker(&entry.status.version).path)?;
+        store.sync_folder(folder)?;
+        if entry.is_folder() { store.sync_folder(&new.path) } else { Ok(()) }
     }
 
-    pub fn publish(&self, target_exists: bool) -> Result<()> {
-        let Location { store, path: target, .. } = &self.target;
-        let staged = self.staged().path;
+    fn publish(&self, target_exists: bool) -> Result<()> {
+        let Location { store, path: target, .. } = &self.0.target;
+        let new = self.sealed().path;
         if !target_exists {
-            store.rename(&staged, target)?;
-        } else if !store.replace(&staged, target)? {
+            store.rename(&new, target)?;
+        } else if !store.replace(&new, target)? {
             store.rename(target, &self.old().path)?;
-            store.rename(&staged, target)?;
+            store.rename(&new, target)?;
         }
         store.sync_folder(target.parent().unwrap_or(target))
     }
 
-    /// Whether a commit that began has happened. If not, the old output is put back.
-    pub fn settle(&self) -> Result<bool> {
-        let Some(staged) = self.staged().stat()? else { return Ok(true) };
-        if self.marker(&staged.status.version).stat()?.is_none() {
+    fn settle(&self) -> Result<bool> {
+        let Some(new) = self.sealed().stat()? else { return Ok(true) };
+        if self.marker(&new.status.version).stat()?.is_none() {
             return Ok(true);
         }
-        if self.old().stat()?.is_some() && self.target.stat()?.is_none() {
-            self.target.store.rename(&self.old().path, &self.target.path)?;
+        let target = &self.0.target;
+        if self.old().stat()?.is_some() && target.stat()?.is_none() {
+            target.store.rename(&self.old().path, &target.path)?;
         }
         Ok(false)
     }
 
-    pub fn clean_up(&self) -> Result<()> {
-        self.folder.remove()
+    fn clean_up(&self) -> Result<()> {
+        self.0.folder.remove()
     }
+}
 
-    fn staged(&self) -> Location {
-        self.folder.join("new")
+impl ByRename<'_> {
+    fn sealed(&self) -> Location {
+        self.0.folder.join("new")
     }
 
     fn old(&self) -> Location {
-        self.folder.join("old")
+        self.0.folder.join("old")
     }
 
     fn marker(&self, version: &str) -> Location {
-        self.folder.join(format!("new-is-{version}"))
+        self.0.folder.join(format!("new-is-{version}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::super::record::{self, State};
+    use super::*;
+    use crate::{Layout, OutputRequest, Recovery, StagedOutput, Storage, recover};
+
+    /// Overwrites a folder that holds `part-00000`, and dies after `steps` of the commit.
+    fn check_death_after(steps: impl FnOnce(&ByRename<'_>) -> Result<()>, expected: Recovery) {
+        let top = tempfile::tempdir().unwrap();
+        fs::create_dir(top.path().join("out")).unwrap();
+        fs::write(top.path().join("out/part-00000"), "old").unwrap();
+        let target = Storage::new(top.path(), false).unwrap().resolve("out").unwrap();
+        let record = &top.path().join("record");
+        let request = OutputRequest { target, layout: Layout::Parts, overwrite: true, inputs: &[], record };
+        let output = std::mem::ManuallyDrop::new(StagedOutput::begin(request).unwrap());
+        let committer = ByRename(output.ticket());
+        committer.seal(&[]).unwrap();
+        record::set_state(record, State::Committing).unwrap();
+        steps(&committer).unwrap();
+
+        for _ in 0..2 {
+            assert_eq!(recover(record).unwrap(), expected);
+            assert_eq!(top.path().join("out/_SUCCESS").exists(), expected == Recovery::Committed);
+            assert_eq!(top.path().join("out/part-00000").exists(), expected == Recovery::NotCommitted);
+            assert_eq!(fs::read_dir(top.path()).unwrap().count(), 2);
+        }
+    }
+
+    #[test]
+    fn recovery_tells_how_far_a_commit_came() {
+        check_death_after(|_| Ok(()), Recovery::NotCommitted);
+        check_death_after(
+            |stage| Ok(fs::rename(&stage.0.target.path, stage.old().path)?),
+            Recovery::NotCommitted,
+        );
+        check_death_after(|stage| stage.publish(true), Recovery::Committed);
     }
 }

@@ -5,14 +5,17 @@ use std::fs::{self, File, Metadata};
 use std::io::{self, BufWriter, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::num::NonZeroU64;
 use std::ops::Range;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
 use anyhow::{Result, ensure};
-use rustix::fs::{Advice, CWD, RenameFlags, fadvise, renameat_with};
+use rustix::fs::{Advice, AtFlags, CWD, Mode, OFlags, RenameFlags, fadvise, linkat, renameat_with};
 use rustix::io::Errno;
 
+use super::writers::{Temporary, create_and_rename};
 use super::{FileWriter, REPLACED, Store};
 use crate::{Kind, Status};
 
@@ -56,8 +59,16 @@ impl Store for Local {
     }
 
     fn create(&self, path: &Path) -> Result<Box<dyn FileWriter>> {
-        let file = BufWriter::with_capacity(64 << 10, File::create(path)?);
-        Ok(Box::new(Writer { file, written: 0, written_back: 0 }))
+        Ok(Writer::boxed(File::create(path)?, None))
+    }
+
+    fn create_whole(self: Arc<Self>, path: &Path) -> Result<Box<dyn FileWriter>> {
+        // A file with no name leaves nothing behind even when the process is killed.
+        let flags = OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC;
+        match rustix::fs::open(path.parent().unwrap_or(path), flags, Mode::from(0o666)) {
+            Ok(file) => Ok(Writer::boxed(file.into(), Some(Temporary::beside(self, path)))),
+            Err(_) => create_and_rename(self, path),
+        }
     }
 
     fn make_folders(&self, path: &Path) -> Result<()> {
@@ -144,6 +155,19 @@ struct Writer {
     written: u64,
     /// Writeback has been started for the bytes before this offset.
     written_back: u64,
+    /// The name to give a file that has none yet.
+    link_as: Option<Temporary>,
+}
+
+impl Writer {
+    fn boxed(file: File, link_as: Option<Temporary>) -> Box<dyn FileWriter> {
+        Box::new(Writer {
+            file: BufWriter::with_capacity(64 << 10, file),
+            written: 0,
+            written_back: 0,
+            link_as,
+        })
+    }
 }
 
 impl Write for Writer {
@@ -167,6 +191,10 @@ impl Write for Writer {
 impl FileWriter for Writer {
     fn finish(mut self: Box<Self>) -> Result<()> {
         self.file.flush()?;
-        Ok(self.file.get_ref().sync_data()?)
+        self.file.get_ref().sync_data()?;
+        let Some(temporary) = self.link_as else { return Ok(()) };
+        let unnamed = format!("/proc/self/fd/{}", self.file.get_ref().as_raw_fd());
+        linkat(CWD, unnamed, CWD, &temporary.path, AtFlags::SYMLINK_FOLLOW)?;
+        temporary.persist()
     }
 }

@@ -1,0 +1,124 @@
+//! Commit on S3, which cannot rename. Each attempt uploads straight to its final key, but leaves the upload
+//! open and so invisible. The commit completes the accepted uploads, which copies no data.
+//!
+//! ```text
+//! .mymr-ID/ATTEMPT   an upload, noted when it begins and again when its bytes are all sent
+//! .mymr-ID/plan      the accepted uploads
+//! ```
+//!
+//! Completing many uploads is not atomic, so `_SUCCESS` is absent while it goes on, and a commit that was
+//! cut short is carried through from the plan.
+
+use std::collections::HashSet;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde::de::DeserializeOwned;
+
+use super::{Attempt, Committer, Layout, OutputTicket, SUCCESS, in_parallel, refusal};
+use crate::FileWriter;
+use crate::store::s3::{Bucket, Upload, UploadWriter};
+
+pub(super) struct ByUploads<'a> {
+    pub bucket: &'a Bucket,
+    pub ticket: &'a OutputTicket,
+}
+
+const PLAN: &str = "plan";
+
+impl Committer for ByUploads<'_> {
+    /// Tries out both rights that the commit will need.
+    fn prepare(&self) -> Result<()> {
+        self.bucket.put(&self.note(PLAN), Vec::new())?;
+        self.bucket.delete([&*self.note(PLAN)])
+    }
+
+    fn create(&self, attempt: &Attempt) -> Result<Box<dyn FileWriter>> {
+        let path = self.ticket.target.join(&attempt.part).path;
+        let upload = Upload::begin(self.bucket, &path)?;
+        let text = serde_json::to_vec(&upload)?;
+        let writer = UploadWriter::new(self.bucket, &path, Some(upload));
+        let note = self.note(&attempt.id);
+        self.bucket.put(&note, text)?;
+        Ok(Box::new(OpenUpload { writer, bucket: self.bucket.clone(), note }))
+    }
+
+    fn seal(&self, attempts: &[Attempt]) -> Result<()> {
+        let uploads = in_parallel(attempts, |attempt| self.read::<Upload>(&attempt.id))?;
+        self.bucket.put(&self.note(PLAN), serde_json::to_vec(&uploads)?)
+    }
+
+    fn publish(&self, target_exists: bool) -> Result<()> {
+        let target = &self.ticket.target;
+        let uploads: Vec<Upload> = self.read(PLAN)?;
+        let success = target.path.join(SUCCESS);
+        if target_exists {
+            let kept: HashSet<&Path> = uploads.iter().map(|upload| &*upload.path).collect();
+            let mut old = target.list()?;
+            old.retain(|entry| refusal::is_job_output(entry) && !kept.contains(&*entry.location.path));
+            let old_file = (self.ticket.layout == Layout::Parts).then_some(&*target.path);
+            // `_SUCCESS` goes first, and alone.
+            old.iter()
+                .filter(|entry| entry.location.path == success)
+                .try_for_each(|_| self.bucket.delete([&*success]))?;
+            self.bucket.delete(old.iter().map(|entry| &*entry.location.path))?;
+            if target.stat()?.is_some_and(|entry| !entry.is_folder()) {
+                self.bucket.delete(old_file)?;
+            }
+        }
+        in_parallel(&uploads, |upload| upload.complete(self.bucket))?;
+        if self.ticket.layout == Layout::Parts { self.bucket.put(&success, Vec::new()) } else { Ok(()) }
+    }
+
+    fn settle(&self) -> Result<bool> {
+        let Err(error) = self.publish(true) else { return Ok(true) };
+        log::warn!("cannot finish the commit of {}, so its parts are removed: {error:#}", self.ticket.target);
+        in_parallel(&self.read::<Vec<Upload>>(PLAN)?, |upload| {
+            self.bucket.delete(upload.is_complete(self.bucket)?.then_some(&*upload.path))
+        })?;
+        Ok(false)
+    }
+
+    fn clean_up(&self) -> Result<()> {
+        let mut notes = self.ticket.folder.list()?;
+        notes.retain(|note| note.location.name() != PLAN);
+        in_parallel(&notes, |note| self.read::<Upload>(note.location.name())?.abort(self.bucket))?;
+        self.ticket.folder.remove()
+    }
+}
+
+impl ByUploads<'_> {
+    fn note(&self, name: &str) -> PathBuf {
+        self.ticket.folder.path.join(name)
+    }
+
+    fn read<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
+        let text = self.bucket.get(&self.note(name))?;
+        Ok(serde_json::from_slice(
+            &text.with_context(|| format!("{} was removed while the job ran", self.ticket.folder))?,
+        )?)
+    }
+}
+
+struct OpenUpload {
+    writer: UploadWriter,
+    bucket: Bucket,
+    note: PathBuf,
+}
+
+impl Write for OpenUpload {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.writer.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl FileWriter for OpenUpload {
+    fn finish(self: Box<Self>) -> Result<()> {
+        self.bucket.put(&self.note, serde_json::to_vec(&self.writer.into_upload()?)?)
+    }
+}
