@@ -1,0 +1,278 @@
+//! Reading CSV.
+//!
+//! The `csv` crate copies every field and accepts broken quoting in silence. This reader gives offsets into
+//! the block, and reports a row whose quotes or width are wrong.
+
+use std::ops::Range;
+
+use anyhow::{Result, bail};
+use bstr::ByteSlice;
+use memchr::{memchr, memchr2};
+
+use super::columns::{Delimiter, looks_like_formula};
+use crate::{Framing, InputFormat, Records, Setup, scan};
+
+/// How many rows may hold the header, when titles stand above it.
+const HEADER_ROWS: usize = 20;
+
+/// CSV, with a header in each file. Quoted fields may hold delimiters and line ends.
+///
+/// The header is the first row that has the columns which the logic asked for, in any case and order. Its
+/// delimiter is the file's: a comma, semicolon, tab or bar. `csv.delimiter`, `csv.header=false` and
+/// `csv.skip.rows` say otherwise. A row of another width is a bad row, and a blank one is no record.
+#[derive(Default)]
+pub struct Csv {
+    chosen_delimiter: Option<u8>,
+    has_header: bool,
+    skipped_rows: usize,
+    unescapes_formulas: bool,
+    wanted: Vec<String>,
+    /// The current file's layout.
+    delimiter: u8,
+    width: usize,
+    positions: Vec<usize>,
+    /// The current row's fields, quotes included.
+    fields: Vec<Range<usize>>,
+    unquoted: Vec<u8>,
+}
+
+impl InputFormat for Csv {
+    const FRAMING: Framing = Framing::Scanned;
+
+    fn set_up(&mut self, setup: &mut Setup) -> Result<()> {
+        self.chosen_delimiter = setup.get("csv.delimiter")?.map(|Delimiter(byte)| byte);
+        self.has_header = setup.get("csv.header")?.unwrap_or(true);
+        self.skipped_rows = setup.get("csv.skip.rows")?.unwrap_or(0);
+        self.unescapes_formulas = setup.get("csv.escape.formulas")?.unwrap_or(true);
+        self.wanted = setup.wanted_columns()?;
+        Ok(())
+    }
+
+    fn start_file(&mut self, head: &[u8], is_whole_file: bool) -> Result<Option<usize>> {
+        let (mut start, mut first_names) = (0, None);
+        for row in 0..self.skipped_rows + HEADER_ROWS {
+            if start == head.len() && is_whole_file {
+                break;
+            }
+            self.delimiter = self.chosen_delimiter.unwrap_or_else(|| likely_delimiter(&head[start..]));
+            let (end, _) = self.split_row(head, start);
+            let next = after_line_end(head, end);
+            if next == head.len() && !is_whole_file {
+                return Ok(None);
+            }
+            if row >= self.skipped_rows && !self.is_blank(&head[start..end]) {
+                let name =
+                    |field: &Range<usize>| unquote(&head[field.clone()]).to_str_lossy().trim().to_owned();
+                let names: Vec<String> = self.fields.iter().map(name).collect();
+                if let Some(positions) = self.find_columns(&names)? {
+                    (self.width, self.positions) = (names.len(), positions);
+                    return Ok(Some(if self.has_header { next } else { start }));
+                }
+                first_names.get_or_insert(names);
+            }
+            start = next;
+        }
+        let Some(names) = first_names else {
+            // Only blank rows so far: those are all that the file may hold.
+            (self.width, self.positions) = (0, Vec::new());
+            return Ok(Some(start));
+        };
+        let (wanted, found) = (self.wanted.join("`, `"), names.join("`, `"));
+        bail!(
+            "no header has the columns `{wanted}`; the first row has `{found:.300}`. Name columns from the header \
+             or by position from 1, and check --input-format, csv.delimiter and csv.header"
+        )
+    }
+
+    fn complete_length(&mut self, bytes: &[u8]) -> usize {
+        let (mut complete, mut unquoted_start, mut from) = (0, 0, 0);
+        while let Some(quote) = memchr(b'"', &bytes[from..]).map(|at| from + at) {
+            from = quote + 1;
+            // A quote inside a field, as in `5" nail`, is just a character.
+            if quote > 0 && ![self.delimiter, b'\n', b'\r'].contains(&bytes[quote - 1]) {
+                continue;
+            }
+            if let Some(end) = memchr::memrchr2(b'\n', b'\r', &bytes[unquoted_start..quote]) {
+                complete = unquoted_start + end + 1;
+            }
+            let Some(end) = end_of_quoted(bytes, quote) else { return complete };
+            (unquoted_start, from) = (end, end);
+        }
+        match scan::complete_lines(&bytes[unquoted_start..]) {
+            0 => complete,
+            length => unquoted_start + length,
+        }
+    }
+
+    fn parse(&mut self, block: &[u8], records: &mut Records) -> Result<()> {
+        if memchr(b'"', block).is_none() {
+            self.parse_unquoted(block, records);
+            return Ok(());
+        }
+        let mut start = 0;
+        while start < block.len() {
+            let (end, fault) = self.split_row(block, start);
+            match fault {
+                Some(fault) => records.reject(&block[start..end], fault),
+                None => self.push_row(block, start..end, records),
+            }
+            start = after_line_end(block, end);
+        }
+        Ok(())
+    }
+}
+
+impl Csv {
+    fn parse_unquoted(&mut self, block: &[u8], records: &mut Records) {
+        let (mut row_start, mut field_start) = (0, 0);
+        self.fields.clear();
+        scan::positions(block, [self.delimiter, b'\n', b'\r'], |at| {
+            // The LF of a CRLF lies before `field_start`.
+            if at < field_start {
+                return;
+            }
+            self.fields.push(field_start..at);
+            field_start = at + 1;
+            if block[at] != self.delimiter {
+                self.push_row(block, row_start..at, records);
+                self.fields.clear();
+                row_start = after_line_end(block, at);
+                field_start = row_start;
+            }
+        });
+        if row_start < block.len() {
+            self.fields.push(field_start..block.len());
+            self.push_row(block, row_start..block.len(), records);
+        }
+    }
+
+    /// Fills `fields` with the row at `start`. Returns where the row ends, and what is wrong with it.
+    fn split_row(&mut self, block: &[u8], mut start: usize) -> (usize, Option<&'static str>) {
+        let mut fault = None;
+        self.fields.clear();
+        loop {
+            let is_quoted = block.get(start) == Some(&b'"');
+            let Some(quoted_end) = (if is_quoted { end_of_quoted(block, start) } else { Some(start) }) else {
+                return (block.len(), Some("a quote is never closed"));
+            };
+            let rest = &block[quoted_end..];
+            let ends_field = |&byte: &u8| byte == self.delimiter || byte == b'\n' || byte == b'\r';
+            let length = rest.iter().position(ends_field).unwrap_or(rest.len());
+            if is_quoted && !rest[..length].trim_ascii().is_empty() {
+                fault = Some("text follows a closing quote; a quote inside a quoted field must be doubled");
+            }
+            let end = quoted_end + length;
+            self.fields.push(start..if is_quoted { quoted_end } else { end });
+            if block.get(end) != Some(&self.delimiter) {
+                return (end, fault);
+            }
+            start = end + 1;
+        }
+    }
+
+    #[inline(always)]
+    fn push_row(&mut self, block: &[u8], row: Range<usize>, records: &mut Records) {
+        let row = &block[row];
+        if self.is_blank(row) {
+            return records.skip_blank_row();
+        }
+        if self.fields.len() != self.width {
+            return records.reject(row, self.wrong_width());
+        }
+        for &position in &self.positions {
+            match &block[self.fields[position].clone()] {
+                [b'"', inner @ .., b'"'] => {
+                    let is_escaped =
+                        self.unescapes_formulas && inner.starts_with(b"'") && looks_like_formula(inner);
+                    let inner = &inner[usize::from(is_escaped)..];
+                    if inner.contains(&b'"') {
+                        self.unquoted.clear();
+                        inner.replace_into(b"\"\"", b"\"", &mut self.unquoted);
+                        records.push_field(&self.unquoted);
+                    } else {
+                        records.push_field(inner);
+                    }
+                }
+                plain => records.push_field(plain),
+            }
+        }
+        records.push(row);
+    }
+
+    #[cold]
+    fn wrong_width(&self) -> String {
+        format!(
+            "the row has {} fields, but the file's first has {}; quote any field that holds `{}`, or pass over a \
+             title with -D csv.skip.rows=N",
+            self.fields.len(),
+            self.width,
+            self.delimiter.escape_ascii()
+        )
+    }
+
+    /// Spreadsheets save an empty row as nothing but delimiters.
+    #[inline(always)]
+    fn is_blank(&self, row: &[u8]) -> bool {
+        row.iter().all(|&byte| byte == self.delimiter || byte == b' ')
+    }
+
+    /// Where each wanted column is in a row of these names, if all are there.
+    fn find_columns(&self, names: &[String]) -> Result<Option<Vec<usize>>> {
+        if self.wanted.is_empty() {
+            return Ok(Some((0..names.len()).collect()));
+        }
+        let headings = if self.has_header { names } else { &[] };
+        let mut positions = Vec::new();
+        for wanted in &self.wanted {
+            let matching = |same: &dyn Fn(&str) -> bool| -> Vec<usize> {
+                (0..headings.len()).filter(|&index| same(&headings[index])).collect()
+            };
+            let mut found = matching(&|name| name == wanted);
+            if found.is_empty() {
+                found = matching(&|name| name.to_lowercase() == wanted.to_lowercase());
+            }
+            match (&found[..], wanted.parse::<usize>()) {
+                ([position], _) => positions.push(*position),
+                ([], Ok(number)) if (1..=names.len()).contains(&number) => positions.push(number - 1),
+                ([], _) => return Ok(None),
+                _ => bail!(
+                    "the header has several columns named `{wanted}`; name the one you mean by position"
+                ),
+            }
+        }
+        Ok(Some(positions))
+    }
+}
+
+/// The candidate that the first line has most of outside quotes; a comma if there is a tie.
+fn likely_delimiter(text: &[u8]) -> u8 {
+    let line = &text[..memchr2(b'\n', b'\r', text).unwrap_or(text.len())];
+    let count =
+        |candidate: &u8| line.split_str("\"").step_by(2).flatten().filter(|&byte| byte == candidate).count();
+    (*b"|\t;,").into_iter().max_by_key(count).unwrap_or(b',')
+}
+
+/// The position after the quote that closes the one at `open`.
+#[inline]
+fn end_of_quoted(text: &[u8], open: usize) -> Option<usize> {
+    let mut from = open + 1;
+    loop {
+        from += memchr(b'"', &text[from..])? + 1;
+        if text.get(from) != Some(&b'"') {
+            return Some(from);
+        }
+        from += 1;
+    }
+}
+
+#[inline(always)]
+fn after_line_end(text: &[u8], end: usize) -> usize {
+    if text[end..].starts_with(b"\r\n") { end + 2 } else { text.len().min(end + 1) }
+}
+
+fn unquote(field: &[u8]) -> Vec<u8> {
+    match field {
+        [b'"', inner @ .., b'"'] => inner.replace("\"\"", "\""),
+        plain => plain.to_vec(),
+    }
+}

@@ -1,0 +1,205 @@
+//! The values of one group, streamed from the shuffle.
+
+use std::rc::Rc;
+
+use anyhow::{Error, Result};
+
+use crate::abi::{EntrySource, entries};
+use crate::runtime::table::combine_failed;
+use crate::{Bytes, Key, Value, key, value};
+
+pub(crate) type CombineFn<V> = Rc<dyn Fn(&mut V, V) -> Result<()>>;
+
+/// An iterator over the values of one key, or of one group under
+/// [`Job::group_by_first`](crate::Job::group_by_first). It streams, so a group may be larger than memory.
+///
+/// Without a combine, a key's values come in input order. With one, each key has exactly one value: the fold
+/// of all that were written.
+pub struct Values<'a, 'b, K, V> {
+    source: &'a mut EntrySource<'b>,
+    combine: Option<CombineFn<V>>,
+    group_fields: Option<usize>,
+    partition_width: usize,
+    /// The current batch of entries. `at..payload_end` is the unread part of the current entry's payload,
+    /// and the next entry starts at `payload_end`.
+    batch: Vec<u8>,
+    at: usize,
+    payload_end: usize,
+    range_has_ended: bool,
+    /// The current entry's key, of which every key in the group has the first `group_length` bytes.
+    encoded_key: Vec<u8>,
+    group_length: usize,
+    key: K,
+    /// What `next_bytes` lends when the job has a combine.
+    folded: Vec<u8>,
+    /// Iteration ends at a failure, which is reported when the reducer returns.
+    failure: Option<Error>,
+}
+
+impl<'a, 'b, K: Key, V: Value> Values<'a, 'b, K, V> {
+    /// The whole key of the value that was returned last. It changes within a group under secondary sort.
+    #[inline]
+    pub fn key(&mut self) -> &K {
+        let decoded = key::decode(&mut self.key, &self.encoded_key);
+        self.note(decoded);
+        &self.key
+    }
+
+    pub(crate) fn new(
+        source: &'a mut EntrySource<'b>,
+        combine: Option<CombineFn<V>>,
+        group_fields: Option<usize>,
+        partitions: usize,
+    ) -> Self {
+        Values {
+            source,
+            combine,
+            group_fields,
+            partition_width: entries::partition_width(partitions),
+            batch: Vec::new(),
+            at: 0,
+            payload_end: 0,
+            range_has_ended: true,
+            encoded_key: Vec::new(),
+            group_length: 0,
+            key: K::default(),
+            folded: Vec::new(),
+            failure: None,
+        }
+    }
+
+    pub(crate) fn has_many_keys(&self) -> bool {
+        self.group_fields.is_some()
+    }
+
+    pub(crate) fn next_range(&mut self) -> Result<bool> {
+        self.range_has_ended = false;
+        self.source.next_range()
+    }
+
+    /// Moves to the range's next group and decodes its first key into `key`.
+    #[inline(always)]
+    pub(crate) fn start_group(&mut self, key: &mut K) -> Result<bool> {
+        let Some((key_start, key_end, payload_end)) = self.peek() else {
+            return self.check().map(|()| false);
+        };
+        self.encoded_key.clear();
+        self.encoded_key.extend_from_slice(&self.batch[key_start..key_end]);
+        (self.at, self.payload_end) = (key_end, payload_end);
+        let encoded = &self.batch[key_start..key_end];
+        self.group_length = key::prefix_length(&mut self.key, encoded, self.group_fields)?;
+        key::decode(key, encoded).map(|()| true)
+    }
+
+    /// Passes over what the reducer left unread.
+    #[inline(always)]
+    pub(crate) fn end_group(&mut self) -> Result<()> {
+        while self.enter_entry(true) {}
+        self.check()
+    }
+
+    #[inline(always)]
+    fn check(&mut self) -> Result<()> {
+        if self.failure.is_none() { Ok(()) } else { self.failure.take().map_or(Ok(()), Err) }
+    }
+
+    #[inline(always)]
+    fn note<T>(&mut self, result: Result<T>) -> Option<T> {
+        result.map_err(|error| self.fail(error)).ok()
+    }
+
+    #[cold]
+    fn fail(&mut self, error: Error) {
+        self.failure.get_or_insert(error);
+        self.batch.clear();
+        (self.at, self.payload_end, self.range_has_ended) = (0, 0, true);
+    }
+
+    /// Where the next entry's key starts and ends, and where its payload ends.
+    #[inline(always)]
+    fn peek(&mut self) -> Option<(usize, usize, usize)> {
+        if self.payload_end == self.batch.len() && !self.refill() {
+            return None;
+        }
+        let (key_length, payload_length) = entries::lengths(&self.batch[self.payload_end..]);
+        let key_end = self.payload_end + entries::HEADER + key_length;
+        Some((self.payload_end + entries::HEADER + self.partition_width, key_end, key_end + payload_length))
+    }
+
+    #[inline(never)]
+    fn refill(&mut self) -> bool {
+        self.batch.clear();
+        (self.at, self.payload_end) = (0, 0);
+        if !self.range_has_ended {
+            let filled =
+                self.source.next_entries().map(|entries| self.batch.extend_from_slice(entries.get()));
+            self.note(filled);
+            self.range_has_ended = self.batch.is_empty();
+        }
+        !self.range_has_ended
+    }
+
+    /// Moves into the next entry if it has the same key or, with `whole_group`, is in the same group.
+    #[inline(always)]
+    fn enter_entry(&mut self, whole_group: bool) -> bool {
+        let Some((key_start, key_end, payload_end)) = self.peek() else { return false };
+        let next_key = &self.batch[key_start..key_end];
+        if next_key != self.encoded_key {
+            let group = &self.encoded_key[..self.group_length];
+            if !(whole_group && self.group_fields.is_some() && next_key.starts_with(group)) {
+                return false;
+            }
+            self.encoded_key.clear();
+            self.encoded_key.extend_from_slice(next_key);
+        }
+        (self.at, self.payload_end) = (key_end, payload_end);
+        true
+    }
+
+    #[inline(always)]
+    fn next_written(&mut self, whole_group: bool) -> Option<V> {
+        if self.at == self.payload_end && !self.enter_entry(whole_group) {
+            return None;
+        }
+        let decoded = value::decode(&self.batch[self.at..self.payload_end]);
+        let (value, length) = self.note(decoded)?;
+        self.at += length;
+        Some(value)
+    }
+}
+
+impl<K: Key> Values<'_, '_, K, Bytes> {
+    /// Like `next`, but lends the value instead of allocating it.
+    #[inline]
+    pub fn next_bytes(&mut self) -> Option<&[u8]> {
+        if self.combine.is_some() {
+            self.folded = self.next()?.into();
+            return Some(&self.folded);
+        }
+        if self.at == self.payload_end && !self.enter_entry(true) {
+            return None;
+        }
+        let decoded = value::decode::<&[u8]>(&self.batch[self.at..self.payload_end]);
+        let (bytes, length) = self.note(decoded.map(|(bytes, length)| (bytes.len(), length)))?;
+        self.at += length;
+        Some(&self.batch[self.at - bytes..self.at])
+    }
+}
+
+impl<K: Key, V: Value> Iterator for Values<'_, '_, K, V> {
+    type Item = V;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<V> {
+        let mut total = self.next_written(true)?;
+        while self.combine.is_some()
+            && let Some(value) = self.next_written(false)
+            && let Some(combine) = &self.combine
+        {
+            let combined =
+                combine(&mut total, value).map_err(|error| combine_failed(error, &self.encoded_key));
+            self.note(combined)?;
+        }
+        Some(total)
+    }
+}
