@@ -1,6 +1,7 @@
 //! Project chores: benchmarks, packaging and the tests that need a service. One module per command.
 
 mod bench;
+mod daemon;
 mod shell;
 mod tools;
 
