@@ -1,6 +1,6 @@
 //! Length-prefixed bincode frames.
 
-use std::io::{BufRead, Read, Write};
+use std::io::{BufRead, Write};
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
@@ -23,6 +23,11 @@ pub fn write_frame(sink: &mut impl Write, message: &impl Serialize) -> Result<()
 
 /// Returns `None` when the stream ends between frames.
 pub fn read_frame<T: DeserializeOwned>(source: &mut impl BufRead) -> Result<Option<T>> {
+    read_payload(source)?.map(|payload| decode(&payload)).transpose()
+}
+
+/// The next frame without its length, not yet decoded.
+pub fn read_payload(source: &mut impl BufRead) -> Result<Option<Vec<u8>>> {
     if source.fill_buf()?.is_empty() {
         return Ok(None);
     }
@@ -30,11 +35,15 @@ pub fn read_frame<T: DeserializeOwned>(source: &mut impl BufRead) -> Result<Opti
     source.read_exact(&mut prefix).context("a frame was cut off")?;
     let length = u32::from_be_bytes(prefix) as usize;
     ensure!(length <= MAX_FRAME, "a frame of {length} bytes is over the limit of {MAX_FRAME}");
-    let mut frame = Vec::new();
-    ensure!(source.take(length as u64).read_to_end(&mut frame)? == length, "a frame was cut off");
+    let mut payload = vec![0; length];
+    source.read_exact(&mut payload).context("a frame was cut off")?;
+    Ok(Some(payload))
+}
+
+pub fn decode<T: DeserializeOwned>(payload: &[u8]) -> Result<T> {
     let config = bincode::config::standard().with_limit::<DECODE_LIMIT>();
     let (message, used) =
-        bincode::serde::decode_from_slice(&frame, config).context("a frame is malformed")?;
-    ensure!(used == length, "a frame has trailing bytes");
-    Ok(Some(message))
+        bincode::serde::decode_from_slice(payload, config).context("a frame is malformed")?;
+    ensure!(used == payload.len(), "a frame has trailing bytes");
+    Ok(message)
 }

@@ -48,11 +48,6 @@ impl JobConf {
     pub fn size(&self, key: &str) -> Result<Option<u64>> {
         self.get(key).map(|text| parse_size(text).with_context(|| key.to_owned())).transpose()
     }
-
-    /// This conf with the values of secret-looking keys hidden. Show no other form.
-    pub fn masked(&self) -> JobConf {
-        self.iter().map(|(key, value)| (key, if looks_secret(key) { "********" } else { value })).collect()
-    }
 }
 
 impl<K: Into<String>, V: Into<String>> FromIterator<(K, V)> for JobConf {
@@ -70,11 +65,4 @@ pub fn parse_size(text: &str) -> Result<u64> {
         (Ok(number), Some(power)) if number >= 0.0 => Ok((number * 1024f64.powi(power as i32)) as u64),
         _ => Err(anyhow!("`{text}` is not a size; write it like 512K, 256M or 2G")),
     }
-}
-
-fn looks_secret(key: &str) -> bool {
-    const MARKS: &[&str] =
-        &["secret", "password", "passwd", "passphrase", "credential", "accesskey", "apikey", "privatekey"];
-    let squeezed = key.to_ascii_lowercase().replace(['.', '_', '-'], "");
-    MARKS.iter().any(|mark| squeezed.contains(mark)) || squeezed.ends_with("token")
 }

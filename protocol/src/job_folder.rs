@@ -1,12 +1,14 @@
 //! The files of `task/jobs/ID/`, which the worker writes and the task process reads.
 
+use std::ffi::OsString;
 use std::fs;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::JobConf;
+use crate::{JobConf, codec};
 
 #[derive(Clone, Debug)]
 pub struct JobFolder(PathBuf);
@@ -21,6 +23,14 @@ pub struct Launch {
     /// The threads and bytes of memory granted to the job, after the conf's own settings.
     pub threads: usize,
     pub memory: u64,
+}
+
+/// What a job needs to run and nobody may be shown.
+#[derive(Serialize, Deserialize)]
+pub struct Secrets {
+    pub conf: JobConf,
+    /// `None` leaves the job with the worker's environment.
+    pub environment: Option<Vec<(OsString, OsString)>>,
 }
 
 impl JobFolder {
@@ -69,11 +79,31 @@ impl JobFolder {
         self.0.join("launch.json")
     }
 
-    /// The conf with its secrets, while the job has not ended.
+    /// Locked for as long as any process of the task lives. It holds the id of the one to signal.
+    pub fn task_lock(&self) -> PathBuf {
+        self.0.join("task.lock")
+    }
+
+    /// The owner-only file of [`Secrets`], which the worker removes when the job ends.
+    pub fn secrets(&self) -> PathBuf {
+        self.0.join("secrets")
+    }
+
+    /// The conf with its secrets while the job has not ended, and with them masked afterwards.
     pub fn read_conf(&self) -> Result<JobConf> {
-        let path = self.conf();
-        let read = || Ok::<_, anyhow::Error>(toml::from_str(&fs::read_to_string(&path)?)?);
-        read().with_context(|| format!("cannot read {}", path.display()))
+        match self.read_secrets()? {
+            Some(secrets) => Ok(secrets.conf),
+            None => JobConf::read(&self.conf()),
+        }
+    }
+
+    pub fn read_secrets(&self) -> Result<Option<Secrets>> {
+        let path = self.secrets();
+        match fs::read(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            bytes => codec::read_frame(&mut &*bytes?),
+        }
+        .with_context(|| format!("cannot read {}", path.display()))
     }
 
     pub fn read_launch(&self) -> Result<Launch> {
