@@ -3,13 +3,24 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::str::FromStr;
+use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
+
+use crate::keys;
 
 /// The settings of one job.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct JobConf(BTreeMap<String, String>);
+
+/// What a conf asks of the worker. `None` leaves the choice to it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Resources {
+    pub threads: Option<usize>,
+    pub memory: Option<u64>,
+    pub time_limit: Option<Duration>,
+}
 
 impl JobConf {
     pub fn get(&self, key: &str) -> Option<&str> {
@@ -47,6 +58,33 @@ impl JobConf {
     /// The value as a size in bytes; see [`parse_size`].
     pub fn size(&self, key: &str) -> Result<Option<u64>> {
         self.get(key).map(|text| parse_size(text).with_context(|| key.to_owned())).transpose()
+    }
+
+    pub fn resources(&self) -> Result<Resources> {
+        let threads = self.parse(keys::THREADS)?;
+        ensure!(threads != Some(0), "{} must be at least 1", keys::THREADS);
+        let time_limit = self.get(keys::TIME_LIMIT).map(|text| {
+            let limit =
+                text.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+            let limit = limit.filter(|limit| !limit.is_zero());
+            limit.with_context(|| {
+                format!("{}={text}: it must be a number of seconds above 0", keys::TIME_LIMIT)
+            })
+        });
+        Ok(Resources { threads, memory: self.size(keys::MEMORY)?, time_limit: time_limit.transpose()? })
+    }
+
+    pub fn reads_stdin(&self) -> bool {
+        self.list(keys::INPUT).contains(&keys::STANDARD_STREAM)
+    }
+
+    pub fn writes_stdout(&self) -> bool {
+        self.get(keys::OUTPUT) == Some(keys::STANDARD_STREAM)
+    }
+
+    /// Such a job cannot be detached or run again.
+    pub fn needs_client(&self) -> bool {
+        self.reads_stdin() || self.writes_stdout()
     }
 }
 

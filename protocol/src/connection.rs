@@ -8,6 +8,8 @@ use std::{fmt, fs};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use bstr::BString;
+use rustix::io::Errno;
+use rustix::net::RecvFlags;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -157,6 +159,12 @@ impl Receiver {
     /// Reads until the peer closes. Closing first, with bytes unread, could destroy a reply on its way.
     pub fn drain(&mut self) {
         let _ = io::copy(&mut self.source, &mut io::sink());
+    }
+
+    /// Between requests, `false` means that the peer has closed the connection.
+    pub fn is_quiet(&self) -> bool {
+        let flags = RecvFlags::PEEK | RecvFlags::DONTWAIT;
+        matches!(rustix::net::recv(self.socket.as_fd(), &mut [0], flags), Err(Errno::AGAIN))
     }
 
     /// Ends both directions, even while another thread holds the [`Sender`].

@@ -16,7 +16,7 @@ mod tls;
 pub mod wire;
 
 pub use access::Access;
-pub use conf::{JobConf, parse_size};
+pub use conf::{JobConf, Resources, parse_size};
 pub use connection::{Connection, Digest, Receiver, Sender, is_disconnect};
 pub use event::{Counters, Event, Phase, Progress, Report, TaskSpan};
 pub use job_folder::{JobFolder, Launch, Secrets};

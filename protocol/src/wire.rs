@@ -49,7 +49,7 @@ impl Request for Submit {
     type Reply = JobId;
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SideFile {
     /// Its name in the job's folder.
     pub alias: String,

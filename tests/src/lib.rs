@@ -1,1 +1,11 @@
-//! End-to-end tests on the real mymr binaries.
+//! The harness of the end-to-end tests, which run the real binaries in scratch folders.
+
+mod binaries;
+mod cluster;
+mod process;
+mod sandbox;
+
+pub use binaries::{binary, cargo, library, workspace};
+pub use cluster::TestCluster;
+pub use process::{Outcome, Running, wait_until};
+pub use sandbox::{Sandbox, words};

@@ -99,19 +99,6 @@ impl Job {
         Ok(Job { id, folder, conf, demand, redactor, log, shared, changed: Condvar::new() })
     }
 
-    pub fn reads_stdin(&self) -> bool {
-        self.conf.list(keys::INPUT).contains(&keys::STANDARD_STREAM)
-    }
-
-    pub fn writes_stdout(&self) -> bool {
-        self.conf.get(keys::OUTPUT) == Some(keys::STANDARD_STREAM)
-    }
-
-    /// Such a job cannot be detached or run again.
-    pub fn needs_client(&self) -> bool {
-        self.reads_stdin() || self.writes_stdout()
-    }
-
     pub fn record(&self) -> Record {
         self.lock().record.clone()
     }

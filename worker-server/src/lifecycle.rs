@@ -24,7 +24,7 @@ const MAX_CRASHES: u32 = 5;
 
 /// Queues a submitted job. Once this returns, the job outlasts the worker.
 pub fn start(worker: &Arc<Worker>, job: &Arc<Job>, detached: bool) -> Result<Option<InputFeed>> {
-    let (feed, input) = job.reads_stdin().then(task::input_pair).transpose()?.unzip();
+    let (feed, input) = job.conf.reads_stdin().then(task::input_pair).transpose()?.unzip();
     ensure!(job.take_charge(), "job {} was cancelled", job.id);
     let queue = || {
         job.update(|record| record.status.state = JobState::Queued)?;
@@ -61,7 +61,7 @@ pub fn resume(worker: &Arc<Worker>, job: &Arc<Job>) -> Result<()> {
     let crashes = record.crashes + u32::from(record.status.state == JobState::Running);
     match record.status.state {
         JobState::Submitted => job.stop(Stop::Cancel),
-        _ if job.needs_client() => job.stop(Stop::Fail(NOT_REPEATABLE.to_owned())),
+        _ if job.conf.needs_client() => job.stop(Stop::Fail(NOT_REPEATABLE.to_owned())),
         _ if crashes >= MAX_CRASHES => {
             job.stop(Stop::Fail(format!("the worker died {crashes} times while it ran")))
         }
@@ -125,7 +125,7 @@ fn conclude(worker: &Worker, job: &Job, mut report: Report) {
     };
     let stop = job.stop_reason().or(worker.task_dir.is_cancelled(job.id).then_some(Stop::Cancel));
     // Output that was on its way to the client when the job was stopped has not arrived.
-    if committed || (report.failure.is_none() && !(job.writes_stdout() && stop.is_some())) {
+    if committed || (report.failure.is_none() && !(job.conf.writes_stdout() && stop.is_some())) {
         if report.failure.take().is_some() {
             report.output = output_of(job).unwrap_or_default();
             report.warnings.push("the task was interrupted just after its commit".to_owned());
@@ -139,7 +139,9 @@ fn conclude(worker: &Worker, job: &Job, mut report: Report) {
         Some(Stop::ShutDown) if worker.owner == Owner::Embedded => {
             (JobState::Cancelled, Some("its client ended".to_owned()))
         }
-        Some(Stop::ShutDown) if job.needs_client() => (JobState::Failed, Some(NOT_REPEATABLE.to_owned())),
+        Some(Stop::ShutDown) if job.conf.needs_client() => {
+            (JobState::Failed, Some(NOT_REPEATABLE.to_owned()))
+        }
         Some(Stop::ShutDown) => {
             if let Err(error) = requeue(job, job.record().crashes) {
                 warn!("job {}: {error:#}", job.id);

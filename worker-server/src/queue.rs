@@ -7,10 +7,9 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::{Arc, Condvar, Mutex};
-use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
-use protocol::{JobConf, keys};
+use anyhow::Result;
+use protocol::{JobConf, Resources, keys};
 
 use crate::machine::Machine;
 
@@ -22,10 +21,8 @@ const LEAST_DEFAULT_MEMORY: u64 = 32 << 20;
 /// What a job's conf asks of the worker.
 #[derive(Clone, Copy, Default)]
 pub struct Demand {
-    threads: Option<usize>,
-    memory: Option<u64>,
+    pub resources: Resources,
     has_little_input: bool,
-    pub time_limit: Option<Duration>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,21 +42,10 @@ pub struct Ticket {
 
 impl Demand {
     pub fn of(conf: &JobConf, base: &Path) -> Result<Demand> {
-        let threads = conf.parse(keys::THREADS)?;
-        ensure!(threads != Some(0), "{} must be at least 1", keys::THREADS);
-        let seconds = |seconds| Duration::try_from_secs_f64(seconds).ok().filter(|limit| !limit.is_zero());
-        let time_limit = conf
-            .parse(keys::TIME_LIMIT)
-            .context("the time limit is a number of seconds")?
-            .map(|value| seconds(value).with_context(|| format!("{} must be above 0", keys::TIME_LIMIT)));
         let input_size: Option<u64> =
             conf.list(keys::INPUT).iter().map(|path| local_size(&base.join(path))).sum();
-        Ok(Demand {
-            threads,
-            memory: conf.size(keys::MEMORY)?,
-            has_little_input: input_size.is_some_and(|size| size <= QUICK_INPUT),
-            time_limit: time_limit.transpose()?,
-        })
+        let has_little_input = input_size.is_some_and(|size| size <= QUICK_INPUT);
+        Ok(Demand { resources: conf.resources()?, has_little_input })
     }
 }
 
@@ -141,7 +127,7 @@ impl Ledger {
                 pool_is_open = false;
                 continue;
             };
-            let threads = demand.threads.unwrap_or(self.machine.cores);
+            let threads = demand.resources.threads.unwrap_or(self.machine.cores);
             self.waiting.remove(&number);
             self.running.insert(number, (lane, Grant { threads, memory }));
         }
@@ -149,7 +135,7 @@ impl Ledger {
 
     fn quick_offer(&self, demand: Demand) -> Option<(Lane, u64)> {
         let share = (self.machine.memory / 32).clamp(LEAST_DEFAULT_MEMORY, QUICK_MEMORY);
-        let memory = demand.memory.unwrap_or(share);
+        let memory = demand.resources.memory.unwrap_or(share);
         let fits =
             demand.has_little_input && memory <= share && self.grants(Lane::Quick).count() < QUICK_PLACES;
         fits.then_some((Lane::Quick, memory))
@@ -158,7 +144,7 @@ impl Ledger {
     fn pool_offer(&self, demand: Demand) -> Option<(Lane, u64)> {
         let pool = self.machine.memory / 4 * 3;
         let free = self.grants(Lane::Pool).fold(pool, u64::saturating_sub);
-        let memory = demand.memory.unwrap_or((free / 2).max(pool / 16).max(LEAST_DEFAULT_MEMORY));
+        let memory = demand.resources.memory.unwrap_or((free / 2).max(pool / 16).max(LEAST_DEFAULT_MEMORY));
         let count = self.grants(Lane::Pool).count();
         // A job that asks for more than the pool runs alone.
         (count == 0 || (memory <= free && count < self.machine.cores.max(8))).then_some((Lane::Pool, memory))
@@ -210,7 +196,10 @@ mod tests {
     fn a_huge_job_runs_alone_and_keeps_its_turn() {
         let queue = queue();
         let first = queue.enter(Demand::default());
-        let huge = queue.enter(Demand { memory: Some(100 * GIB), ..Demand::default() });
+        let huge = queue.enter(Demand {
+            resources: Resources { memory: Some(100 * GIB), ..Resources::default() },
+            ..Demand::default()
+        });
         let last = queue.enter(Demand::default());
         assert_eq!((memory(&huge), memory(&last)), (None, None));
         drop(first);

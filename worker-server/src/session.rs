@@ -111,14 +111,14 @@ impl Session<'_> {
         let position = self.submitted.iter().position(|job| job.id == id);
         let position = position.ok_or_else(|| anyhow!("this connection has no job {id} to run"))?;
         let job = self.submitted[position].clone();
-        ensure!(!(detach && job.needs_client()), "a detached job cannot use standard input or output");
+        ensure!(!(detach && job.conf.needs_client()), "a detached job cannot use standard input or output");
         let input = lifecycle::start(self.worker, &job, detach)?;
         self.submitted.remove(position);
         if detach {
             return self.connection.sender.reply(Ok(()));
         }
         let result = follow::attach(&job, input, &mut self.connection);
-        if result.is_err() && job.writes_stdout() {
+        if result.is_err() && job.conf.writes_stdout() {
             job.stop(Stop::Fail("the client that was reading the output went away".to_owned()));
         }
         result

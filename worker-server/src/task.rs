@@ -76,7 +76,7 @@ pub fn run(command: &TaskCommand, job: &Job, base: &Path, input: Option<TaskInpu
     job.set_process(Some(process));
     let heard = thread::scope(|scope| {
         scope.spawn(|| copy_log(stderr, job));
-        if let Some(limit) = job.demand.time_limit {
+        if let Some(limit) = job.demand.resources.time_limit {
             scope.spawn(move || {
                 if !job.wait_for_process(limit) {
                     job.stop(Stop::Fail(format!("it ran past its time limit of {limit:?}")));

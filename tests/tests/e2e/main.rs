@@ -1,0 +1,3 @@
+//! End-to-end tests that need no set-up. They are one binary, to keep link time down.
+
+mod client;

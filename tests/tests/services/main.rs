@@ -1,0 +1,1 @@
+//! End-to-end tests that need root, a service or a browser. `cargo xtask` sets up and runs each module.

@@ -1,0 +1,72 @@
+//! The flags that every command takes.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use protocol::{JobConf, keys};
+
+use super::wrong_call;
+use crate::{Runner, RunnerOptions, Target};
+
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "Global options")]
+pub struct Globals {
+    /// Use a worker inside this process, even if your worker-server is running
+    #[arg(long, global = true, conflicts_with = "worker")]
+    pub local: bool,
+    /// Use that worker-server; inputs and outputs are then under its data folder
+    #[arg(long, global = true, value_name = "HOST[:PORT]")]
+    pub worker: Option<String>,
+    /// The worker's access file [default: ~/.config/mymr/access.toml]
+    #[arg(long, global = true, value_name = "FILE")]
+    pub access: Option<PathBuf>,
+    /// Print results as JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// Show a job's log while it runs
+    #[arg(short, long, global = true)]
+    pub verbose: bool,
+}
+
+impl Globals {
+    /// For a command that has no job conf.
+    pub fn runner(&self) -> Result<Runner> {
+        self.runner_for(self.target(&JobConf::default())?)
+    }
+
+    pub fn runner_for(&self, target: Target) -> Result<Runner> {
+        Runner::new(RunnerOptions { target, access: self.access.clone(), task_dir: None })
+    }
+
+    /// The flags win over the conf's `worker.host` and `worker.port`.
+    pub fn target(&self, conf: &JobConf) -> Result<Target> {
+        if self.local {
+            return Ok(Target::Local);
+        }
+        if let Some(worker) = &self.worker {
+            return Ok(Target::Worker(worker.clone()));
+        }
+        let port = conf.parse::<u16>(keys::WORKER_PORT).map_err(wrong_call)?;
+        Ok(match (conf.get(keys::WORKER_HOST).map(str::trim), port) {
+            (None, None) => Target::Auto,
+            (Some(host), None) => Target::Worker(host.to_owned()),
+            (Some(host), Some(port)) if host.parse::<std::net::Ipv6Addr>().is_ok() => {
+                Target::Worker(format!("[{host}]:{port}"))
+            }
+            (host, Some(port)) => Target::Worker(format!("{}:{port}", host.unwrap_or("127.0.0.1"))),
+        })
+    }
+
+    /// The start of a command that reaches the same worker again.
+    pub fn command_for(&self, target: &Target) -> String {
+        let quote = |word: &str| shlex::try_quote(word).map_or_else(|_| word.to_owned(), String::from);
+        let mut command = "user-app".to_owned();
+        if let Target::Worker(host) = target {
+            command += &format!(" --worker {}", quote(host));
+        }
+        if let Some(access) = &self.access {
+            command += &format!(" --access {}", quote(&access.to_string_lossy()));
+        }
+        command
+    }
+}
