@@ -5,6 +5,7 @@ mod globals;
 mod jobs;
 mod render;
 mod run;
+mod streaming;
 
 use std::io::{self, ErrorKind, Write};
 use std::path::Path;
@@ -30,6 +31,8 @@ pub struct Options {
 enum Command {
     /// Run a plugin's job
     Run(Box<run::Options>),
+    /// Run a Hadoop Streaming job; see `streaming -help`
+    Streaming(streaming::Arguments),
     /// List the worker's jobs
     Jobs,
     /// Show a job's state and result
@@ -62,6 +65,9 @@ fn dispatch(Options { globals, command }: Options) -> Result<ExitCode> {
             Ok(ExitCode::from(2))
         }
         Some(Command::Run(options)) => run::run(&globals, *options),
+        Some(Command::Streaming(arguments)) => {
+            streaming::run(&globals, arguments.words, &|path| Ok(path.to_owned()))
+        }
         Some(Command::Jobs) => jobs::list(&globals),
         Some(Command::Status(job)) => jobs::status(&globals, &job),
         Some(Command::Logs(options)) => jobs::logs(&globals, &options),
