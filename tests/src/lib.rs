@@ -2,10 +2,12 @@
 
 mod binaries;
 mod cluster;
+mod page;
 mod process;
 mod sandbox;
 
 pub use binaries::{binary, cargo, library, workspace};
 pub use cluster::TestCluster;
+pub use page::PageServer;
 pub use process::{Outcome, Running, wait_until};
 pub use sandbox::{Sandbox, words};

@@ -2,6 +2,7 @@
 
 mod bench;
 mod daemon;
+mod job_page;
 mod shell;
 mod tools;
 
@@ -26,6 +27,8 @@ struct Cli {
 enum Command {
     /// Time mymr beside other engines
     Bench(bench::Args),
+    /// Test `user-app ui` in headless Chromium, and leave screenshots in target/tmp/job-page
+    JobPage,
 }
 
 fn main() -> Result<()> {
@@ -33,5 +36,6 @@ fn main() -> Result<()> {
     let tools = Tools::new(&cli.tools.unwrap_or_else(|| shell::target_dir().join("tools")))?;
     match cli.command {
         Command::Bench(args) => bench::run(&args, &tools),
+        Command::JobPage => job_page::run(&tools),
     }
 }

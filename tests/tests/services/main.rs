@@ -1,1 +1,3 @@
 //! End-to-end tests that need root, a service or a browser. `cargo xtask` sets up and runs each module.
+
+mod job_page;

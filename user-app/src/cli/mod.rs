@@ -6,6 +6,7 @@ mod jobs;
 mod render;
 mod run;
 mod streaming;
+mod ui;
 
 use std::io::{self, ErrorKind, Write};
 use std::path::Path;
@@ -41,6 +42,8 @@ enum Command {
     Logs(jobs::LogOptions),
     /// Stop a job and remove its scratch files
     Cancel(jobs::Selected),
+    /// Print a link to a read-only page about the jobs, and serve it until Ctrl-C
+    Ui(ui::Options),
 }
 
 pub fn main() -> ExitCode {
@@ -72,6 +75,7 @@ fn dispatch(Options { globals, command }: Options) -> Result<ExitCode> {
         Some(Command::Status(job)) => jobs::status(&globals, &job),
         Some(Command::Logs(options)) => jobs::logs(&globals, &options),
         Some(Command::Cancel(job)) => jobs::cancel(&globals, &job),
+        Some(Command::Ui(options)) => ui::run(&globals, options),
     }
 }
 

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use indicatif::{HumanBytes, HumanCount, HumanDuration, ProgressBar, ProgressStyle};
-use protocol::{JobDetails, JobStatus, Progress, Report};
+use protocol::{JobDetails, JobStatus, Phase, Progress, Report};
 use serde::Serialize;
 
 /// A progress bar on standard error, if that is a terminal. It leaves nothing behind.
@@ -24,7 +24,7 @@ impl Bar {
         if self.bar.is_hidden() || self.created.elapsed() < Duration::from_millis(100) {
             return;
         }
-        let phase = phase_name(&progress);
+        let phase = phase_name(progress.phase);
         if self.bar.message() != phase {
             let template = match progress.total {
                 0 => "{msg:6} {spinner} {bytes} {elapsed}",
@@ -119,17 +119,17 @@ fn state(status: &JobStatus) -> String {
     match status.progress {
         Some(progress) if progress.total > 0 => {
             let percent = 100.0 * progress.done as f64 / progress.total as f64;
-            format!("{} ({} {percent:.0}%)", status.state, phase_name(&progress))
+            format!("{} ({} {percent:.0}%)", status.state, phase_name(progress.phase))
         }
         _ => status.state.to_string(),
     }
 }
 
-fn phase_name(progress: &Progress) -> String {
-    format!("{:?}", progress.phase).to_lowercase()
+pub fn phase_name(phase: Phase) -> String {
+    format!("{phase:?}").to_lowercase()
 }
 
-fn run_time(status: &JobStatus) -> String {
+pub fn run_time(status: &JobStatus) -> String {
     match status.started.map(|started| between(started, status.ended)) {
         None => "-".to_owned(),
         Some(time) if time.as_secs() < 60 => format!("{:.2} s", time.as_secs_f64()),
@@ -138,7 +138,7 @@ fn run_time(status: &JobStatus) -> String {
 }
 
 /// `end` is now unless it is given.
-fn between(start: f64, end: Option<f64>) -> Duration {
+pub fn between(start: f64, end: Option<f64>) -> Duration {
     let now = || SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64();
     Duration::try_from_secs_f64(end.unwrap_or_else(now) - start).unwrap_or_default()
 }
