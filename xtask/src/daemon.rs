@@ -1,6 +1,7 @@
 //! A server that lives as long as a chore needs it.
 
 use std::fs::{self, File};
+use std::net::TcpListener;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::thread;
@@ -28,6 +29,29 @@ impl Daemon {
         }
         Ok(daemon)
     }
+
+    pub fn id(&self) -> u32 {
+        self.0.id()
+    }
+
+    pub fn has_ended(&mut self) -> bool {
+        !matches!(self.0.try_wait(), Ok(None))
+    }
+}
+
+/// Whether a server's log holds `text` yet.
+pub fn has_logged(log: &Path, text: &str) -> bool {
+    fs::read_to_string(log).is_ok_and(|log| log.contains(text))
+}
+
+/// Different loopback ports that were free a moment ago.
+pub fn free_ports<const N: usize>() -> Result<[u16; N]> {
+    let listeners = (0..N).map(|_| TcpListener::bind("127.0.0.1:0")).collect::<Result<Vec<_>, _>>()?;
+    let mut ports = [0; N];
+    for (port, listener) in ports.iter_mut().zip(&listeners) {
+        *port = listener.local_addr()?.port();
+    }
+    Ok(ports)
 }
 
 impl Drop for Daemon {

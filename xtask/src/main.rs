@@ -3,6 +3,7 @@
 mod bench;
 mod daemon;
 mod job_page;
+mod services;
 mod shell;
 mod tools;
 
@@ -29,6 +30,8 @@ enum Command {
     Bench(bench::Args),
     /// Test `user-app ui` in headless Chromium, and leave screenshots in target/tmp/job-page
     JobPage,
+    /// Start S3, HDFS and Spark on loopback, and run the tests that need them
+    Clusters(services::Args),
 }
 
 fn main() -> Result<()> {
@@ -37,5 +40,6 @@ fn main() -> Result<()> {
     match cli.command {
         Command::Bench(args) => bench::run(&args, &tools),
         Command::JobPage => job_page::run(&tools),
+        Command::Clusters(args) => services::run(&args, &tools),
     }
 }
