@@ -5,6 +5,7 @@ pub mod codec;
 mod conf;
 mod connection;
 mod event;
+pub mod fs;
 mod job_file;
 mod job_folder;
 pub mod keys;

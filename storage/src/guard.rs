@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::{Entry, Location, Storage};
 
@@ -16,6 +16,24 @@ const MAX_LINKS: usize = 40;
 impl Storage {
     /// Removes a file, a link or a whole folder, unless that would take a task directory or the base with it.
     pub fn remove(&self, entry: &Entry) -> Result<()> {
+        self.check_removable(entry)?;
+        entry.location.remove()
+    }
+
+    /// Moves a file or folder within one store, to a name that is free.
+    pub fn rename(&self, entry: &Entry, to: &Location) -> Result<()> {
+        self.check_removable(entry)?;
+        let from = &entry.location;
+        ensure!(
+            from.store.root() == to.store.root(),
+            "{from} and {to} are in different stores; copy it instead"
+        );
+        ensure!(to.stat()?.is_none(), "{to} already exists");
+        to.parent().map_or(Ok(()), |parent| parent.make_folders())?;
+        from.store.rename(&from.path, &to.path).with_context(|| format!("cannot move {from} to {to}"))
+    }
+
+    fn check_removable(&self, entry: &Entry) -> Result<()> {
         let location = &entry.location;
         ensure!(location.parent().is_some(), "{location} is the top folder, which cannot be removed");
         if let Some(path) = location.local_path() {
@@ -30,7 +48,7 @@ impl Storage {
                 refuse_task_dirs(location)?;
             }
         }
-        location.remove()
+        Ok(())
     }
 
     pub(crate) fn admit(&self, location: &Location) -> Result<()> {

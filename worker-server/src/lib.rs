@@ -11,6 +11,7 @@ mod cache;
 pub mod cli;
 mod connections;
 mod follow;
+mod fs;
 mod job;
 mod lifecycle;
 mod machine;
@@ -24,6 +25,7 @@ mod task;
 mod task_dir;
 mod worker;
 
+pub use fs::Files;
 pub use record::Owner;
 pub use task::TaskCommand;
 pub use worker::{Settings, Worker};

@@ -5,12 +5,14 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use log::{info, warn};
 use protocol::codec::decode;
+use protocol::fs::{Edit, Find, Get, Put};
 use protocol::wire::{AskPlatform, Cancel, Command, Describe, List, Request, Run, Submit, Tail, Upload};
 use protocol::{Connection, JobId, Platform, is_disconnect, limits};
+use storage::Storage;
 
 use crate::connections::Activity;
 use crate::job::{Job, Stop};
-use crate::{Worker, follow, lifecycle};
+use crate::{Files, Worker, follow, lifecycle};
 
 /// `mark` is told whether a request is under way.
 pub fn serve(
@@ -68,6 +70,10 @@ impl Session<'_> {
             Describe::COMMAND => self.reply(body, |session, Describe(id)| session.worker.describe(id)),
             Cancel::COMMAND => self.reply(body, |session, Cancel(id)| session.worker.cancel(id)),
             AskPlatform::COMMAND => self.reply(body, |_, AskPlatform| Ok(Platform::current())),
+            Find::COMMAND => self.files()?.answer_find(decode(body)?, &mut self.connection),
+            Get::COMMAND => self.files()?.answer_get(decode(body)?, &mut self.connection),
+            Put::COMMAND => self.files()?.answer_put(decode(body)?, &mut self.connection),
+            Edit::COMMAND => self.reply(body, |session, edit: Edit| session.files()?.edit(&edit)),
             _ => bail!("`{}` is not a command of this worker", command.escape_ascii()),
         }
     }
@@ -80,6 +86,10 @@ impl Session<'_> {
     ) -> Result<()> {
         let result = answer(self, decode(body)?);
         self.connection.sender.reply(result)
+    }
+
+    fn files(&self) -> Result<Files> {
+        Ok(Files(Storage::new(&self.worker.data_dir, true)?))
     }
 
     fn upload(&mut self, Upload { digest, size }: Upload) -> Result<()> {

@@ -2,3 +2,4 @@
 
 mod client;
 mod ui;
+mod fs;

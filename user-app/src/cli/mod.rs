@@ -1,17 +1,19 @@
 //! The `user-app` command. Each subcommand has a module; this one only chooses among them.
 
 mod attached;
+mod fs;
 mod globals;
+mod hadoop;
 mod jobs;
 mod render;
 mod run;
 mod streaming;
 mod ui;
 
+use std::fmt;
 use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 use std::process::ExitCode;
-use std::{env, fmt};
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
@@ -44,13 +46,19 @@ enum Command {
     Cancel(jobs::Selected),
     /// Print a link to a read-only page about the jobs, and serve it until Ctrl-C
     Ui(ui::Options),
+    /// List, copy and remove files here, on a worker, in HDFS or in S3
+    #[command(subcommand)]
+    Fs(fs::Command),
+    /// Stand in for the `hadoop` and `hdfs` commands
+    #[command(alias = "hdfs")]
+    Hadoop(hadoop::Options),
 }
 
 pub fn main() -> ExitCode {
     env_logger::Builder::from_env(env_logger::Env::new().default_filter_or("warn"))
         .format(|line, record| writeln!(line, "user-app: {}", record.args()))
         .init();
-    match dispatch(Options::parse_from(env::args_os())) {
+    match dispatch(Options::parse_from(hadoop::arguments())) {
         Ok(code) => code,
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
@@ -76,6 +84,8 @@ fn dispatch(Options { globals, command }: Options) -> Result<ExitCode> {
         Some(Command::Logs(options)) => jobs::logs(&globals, &options),
         Some(Command::Cancel(job)) => jobs::cancel(&globals, &job),
         Some(Command::Ui(options)) => ui::run(&globals, options),
+        Some(Command::Fs(command)) => fs::run(&globals, command),
+        Some(Command::Hadoop(options)) => hadoop::run(&globals, options),
     }
 }
 

@@ -4,12 +4,13 @@ pub mod hdfs;
 pub mod s3;
 pub mod spark;
 
+use std::path::PathBuf;
 use std::process::Command;
-use std::thread;
+use std::{fs, thread};
 
 use anyhow::{Context, Result};
 
-use crate::shell::{Run, cargo};
+use crate::shell::{Run, cargo, target_dir};
 use crate::tools::Tools;
 
 #[derive(clap::Args)]
@@ -23,6 +24,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, tools: &Tools) -> Result<()> {
+    let binaries = build()?;
     let (s3, hdfs, spark) = thread::scope(|scope| {
         let s3 = scope.spawn(|| s3::S3::start(tools));
         let hdfs = scope.spawn(|| hdfs::Hdfs::start(tools));
@@ -39,22 +41,23 @@ pub fn run(args: &Args, tools: &Tools) -> Result<()> {
         }
         None => {
             let mut command = cargo();
-            command.args([
-                "test",
-                "--package",
-                "tests",
-                "--features",
-                "clusters",
-                "--test",
-                "services",
-                "--",
-                &args.filter,
-            ]);
+            command.args(["test", "--package", "tests", "--test", "services", "--", &args.filter]);
             command
         }
     };
     s3.configure(&mut command);
     hdfs.configure(&mut command);
     spark.configure(&mut command);
-    command.run()
+    command.env("MYMR_TEST_BINARIES", binaries).run()
+}
+
+/// Builds the programs with S3 and HDFS, in a folder where a plain `cargo build` does not replace them.
+fn build() -> Result<PathBuf> {
+    cargo().args(["build", "--workspace", "--features", "storage/s3,storage/hdfs"]).run()?;
+    let folder = target_dir().join("clusters");
+    fs::create_dir_all(&folder)?;
+    for name in ["user-app", "worker-server", "task-processor", "libplugin_wordcount.so"] {
+        fs::copy(target_dir().join("debug").join(name), folder.join(name))?;
+    }
+    Ok(folder)
 }
