@@ -1,5 +1,5 @@
 //! End-to-end tests that need no set-up. They are one binary, to keep link time down.
 
 mod client;
-mod ui;
 mod fs;
+mod ui;

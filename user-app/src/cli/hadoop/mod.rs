@@ -15,7 +15,7 @@ use anyhow::{Context, Result};
 use protocol::{JobConf, keys};
 
 use self::namespace::Namespace;
-use super::{Globals, attached, fs, wrong_call};
+use super::{Globals, attached, fs, streaming, wrong_call};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -70,8 +70,7 @@ fn run_jar(globals: &Globals, jar: &str, mut args: &[String]) -> Result<ExitCode
             args = &args[1..];
         }
         let namespace = namespace(globals, &properties_anywhere(args)?)?;
-        let _ = namespace;
-        return Err(wrong_call("this build has no Streaming"));
+        return streaming::run(globals, args.to_vec(), &|path| namespace.locate(path));
     }
     match args {
         [program, args @ ..] if name.contains("examples") && program == "wordcount" => {
