@@ -7,6 +7,5 @@ use crate::tools::Tools;
 
 pub fn run(tools: &Tools) -> Result<()> {
     tools.program("chromium", "chromium")?;
-    // With `--workspace`, features are those of `cargo test --workspace`, so nothing is built twice.
-    shell::cargo().args(["test", "--workspace", "--test", "services", "--", "job_page::"]).run()
+    shell::service_tests("job_page::").run()
 }

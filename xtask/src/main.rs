@@ -4,6 +4,7 @@ mod bench;
 mod daemon;
 mod job_page;
 mod services;
+mod package;
 mod shell;
 mod tools;
 
@@ -32,6 +33,10 @@ enum Command {
     JobPage,
     /// Start S3, HDFS and Spark on loopback, and run the tests that need them
     Clusters(services::Args),
+    /// Build a tarball and a .deb into target/packages
+    Package,
+    /// Install mymr from the packages and from git into empty home folders, and run jobs there
+    InstallTest,
 }
 
 fn main() -> Result<()> {
@@ -41,5 +46,7 @@ fn main() -> Result<()> {
         Command::Bench(args) => bench::run(&args, &tools),
         Command::JobPage => job_page::run(&tools),
         Command::Clusters(args) => services::run(&args, &tools),
+        Command::Package => package::run(&tools).map(drop),
+        Command::InstallTest => package::test(&tools),
     }
 }

@@ -51,3 +51,11 @@ pub fn cargo() -> Command {
     }
     command
 }
+
+/// Runs the tests in `tests/tests/services` whose names hold `filter`.
+pub fn service_tests(filter: &str) -> Command {
+    let mut command = cargo();
+    // With `--workspace`, features are those of `cargo test --workspace`, so nothing is built twice.
+    command.args(["test", "--workspace", "--test", "services", "--", filter]);
+    command
+}

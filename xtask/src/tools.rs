@@ -1,5 +1,7 @@
 //! Third-party programs, each installed on first use and then kept.
 
+use std::env;
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::path::{self, Path, PathBuf};
 use std::process::Command;
@@ -48,8 +50,7 @@ impl Tools {
 
     /// Installs the Debian `package` unless `program` is on the PATH.
     pub fn program(&self, program: &str, package: &str) -> Result<()> {
-        let path = std::env::var_os("PATH").unwrap_or_default();
-        if std::env::split_paths(&path).any(|folder| folder.join(program).is_file()) {
+        if search_path().iter().any(|folder| folder.join(program).is_file()) {
             return Ok(());
         }
         let install = || {
@@ -74,4 +75,13 @@ impl Tools {
         }
         Ok(())
     }
+}
+
+/// A value for PATH that starts with `folder`.
+pub fn path_with(folder: &Path) -> Result<OsString> {
+    Ok(env::join_paths([folder.to_owned()].into_iter().chain(search_path()))?)
+}
+
+fn search_path() -> Vec<PathBuf> {
+    env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect()
 }

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Instant;
-use std::{env, fs};
 
 use anyhow::{Context, Result, bail, ensure};
 use tempfile::TempDir;
@@ -14,6 +14,7 @@ use super::results::Timing;
 use super::suite::{self, Row, Suite};
 use crate::daemon::Daemon;
 use crate::shell::Run;
+use crate::tools;
 
 pub struct Harness<'a> {
     pub suite: &'a Suite,
@@ -28,10 +29,8 @@ pub struct Harness<'a> {
 impl<'a> Harness<'a> {
     pub fn new(suite: &'a Suite, data: &Path, built: &Path, python: &Path) -> Result<Self> {
         let work = TempDir::with_prefix_in("work-", data)?;
-        let path = env::var_os("PATH").unwrap_or_default();
-        let path = env::join_paths([python.to_owned()].into_iter().chain(env::split_paths(&path)))?;
         let environment = [
-            ("PATH", path),
+            ("PATH", tools::path_with(python)?),
             ("DATA", data.into()),
             ("BUILT", built.into()),
             ("SCRIPTS", suite::scripts_folder().into()),
