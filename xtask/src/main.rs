@@ -3,8 +3,8 @@
 mod bench;
 mod daemon;
 mod job_page;
-mod services;
 mod package;
+mod services;
 mod shell;
 mod tools;
 

@@ -54,7 +54,7 @@ fn build(tools: &Tools) -> Result<PathBuf> {
     // A folder of its own, because `user-app run` builds the plugins' crates for this target with another linker.
     let target_dir = shell::target_dir().join("zig");
     let mut cargo = shell::cargo();
-    cargo.args(["zigbuild", "--release", "--features", "storage/s3,storage/hdfs", "--package=manuals"]);
+    cargo.args(["zigbuild", "--release", "--features", "s3,hdfs", "--package=manuals"]);
     cargo.args(PROGRAMS.map(|name| format!("--package={name}"))).arg(format!("--target={target}.{GLIBC}"));
     cargo.arg("--target-dir").arg(&target_dir).env("PATH", zig_path(tools)?).run()?;
     Ok(target_dir.join(target).join("release"))
@@ -106,6 +106,8 @@ fn tarball(root: &Path, out: &Path) -> Result<PathBuf> {
         "--numeric-owner",
         "--mode=u=rwX,go=rX",
     ]);
+    // Under /usr/local, zsh looks in a folder of another name.
+    tar.arg("--transform=s|zsh/vendor-completions|zsh/site-functions|");
     tar.arg(format!("--transform=s|^usr|{name}|"))
         .arg("--file")
         .arg(&path)

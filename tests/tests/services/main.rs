@@ -1,3 +1,4 @@
 //! End-to-end tests that need root, a service or a browser. `cargo xtask` sets up and runs each module.
 
+mod install;
 mod job_page;

@@ -11,15 +11,19 @@ use anyhow::{Context, Result, bail, ensure};
 use tempfile::TempDir;
 
 use super::results::Timing;
-use super::suite::{self, Row, Suite};
+use super::suite::{self, Row, Service, Suite};
 use crate::daemon::Daemon;
+use crate::services::s3::S3;
 use crate::shell::Run;
-use crate::tools;
+use crate::tools::{self, Tools};
 
 pub struct Harness<'a> {
     pub suite: &'a Suite,
     data: PathBuf,
+    tools: &'a Tools,
     environment: BTreeMap<String, OsString>,
+    worker: Option<Daemon>,
+    s3: Option<S3>,
     /// The working folder, and so the place for spills. It is on disk, beside the inputs.
     work: TempDir,
     /// On a tmpfs.
@@ -27,7 +31,7 @@ pub struct Harness<'a> {
 }
 
 impl<'a> Harness<'a> {
-    pub fn new(suite: &'a Suite, data: &Path, built: &Path, python: &Path) -> Result<Self> {
+    pub fn new(suite: &'a Suite, tools: &'a Tools, data: &Path, built: &Path, python: &Path) -> Result<Self> {
         let work = TempDir::with_prefix_in("work-", data)?;
         let environment = [
             ("PATH", tools::path_with(python)?),
@@ -38,7 +42,16 @@ impl<'a> Harness<'a> {
         ];
         let environment = environment.map(|(name, value)| (name.to_owned(), value)).into();
         let outputs = TempDir::with_prefix_in("mymr-bench-", "/dev/shm")?;
-        Ok(Harness { suite, data: data.to_owned(), environment, work, outputs })
+        Ok(Harness {
+            suite,
+            data: data.to_owned(),
+            tools,
+            environment,
+            worker: None,
+            s3: None,
+            work,
+            outputs,
+        })
     }
 
     pub fn bash(&self, script: &str) -> Command {
@@ -47,16 +60,15 @@ impl<'a> Harness<'a> {
         command
     }
 
-    /// Scripts find it through the access file in their config folder, which is the benchmark's own.
-    pub fn start_worker(&self) -> Result<Daemon> {
-        let log = self.work.path().join("worker.log");
-        let mut command = self.bash(r#"exec "$BUILT/worker-server" "$@""#);
-        command
-            .args(["--listen", "127.0.0.1:0", "--task-dir", "worker-task", "--data-dir"])
-            .arg(self.outputs.path());
-        Daemon::start(&mut command, &log, || {
-            fs::read_to_string(&log).is_ok_and(|log| log.contains("listening on"))
-        })
+    /// Leaves `service` running, and no other.
+    pub fn serve(&mut self, service: Option<Service>) -> Result<()> {
+        let (worker, s3) = (self.worker.take(), self.s3.take());
+        match service {
+            Some(Service::Worker) => self.worker = Some(worker.map_or_else(|| self.start_worker(), Ok)?),
+            Some(Service::S3) => self.s3 = Some(s3.map_or_else(|| S3::start(self.tools), Ok)?),
+            None => {}
+        }
+        Ok(())
     }
 
     /// Reads the row's inputs into the page cache and returns their size.
@@ -82,6 +94,18 @@ impl<'a> Harness<'a> {
     pub fn run_script(&self, row: &Row, script: &str) -> Result<Timing> {
         let arguments: Vec<_> = ["bash".into()].into_iter().chain(self.bash_arguments(script)).collect();
         Ok(self.time(row, &arguments)?.0)
+    }
+
+    /// Scripts find it through the access file in their config folder, which is the benchmark's own.
+    fn start_worker(&self) -> Result<Daemon> {
+        let log = self.work.path().join("worker.log");
+        let mut command = self.bash(r#"exec "$BUILT/worker-server" "$@""#);
+        command
+            .args(["--listen", "127.0.0.1:0", "--task-dir", "worker-task", "--data-dir"])
+            .arg(self.outputs.path());
+        Daemon::start(&mut command, &log, || {
+            fs::read_to_string(&log).is_ok_and(|log| log.contains("listening on"))
+        })
     }
 
     fn time(&self, row: &Row, arguments: &[OsString]) -> Result<(Timing, String)> {
@@ -126,6 +150,9 @@ impl<'a> Harness<'a> {
     fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
         command.current_dir(&self.work).stdin(Stdio::null());
+        if let Some(s3) = &self.s3 {
+            s3.configure(&mut command);
+        }
         // Unbuffered Python mappers are four times slower, which would hide the engine.
         command.env_remove("PYTHONUNBUFFERED").envs(&self.suite.variables).envs(&self.environment);
         command

@@ -18,7 +18,7 @@ use globset::{Glob, GlobSetBuilder};
 
 use self::harness::Harness;
 use self::results::Results;
-use self::suite::{MYMR, Row, Suite};
+use self::suite::{MYMR, Row, Service, Suite};
 use crate::shell::{self, Run};
 use crate::tools::Tools;
 
@@ -81,14 +81,14 @@ pub fn run(args: &Args, tools: &Tools) -> Result<()> {
     make_inputs(&matches, &data, &python)?;
     let built = match &args.built {
         Some(folder) => path::absolute(folder)?,
-        None => build()?,
+        None => build(&matches)?,
     };
-    let harness = Harness::new(&suite, &data, &built, &python)?;
+    let mut harness = Harness::new(&suite, tools, &data, &built, &python)?;
     describe_machine(&harness, &engines, &mut results)?;
 
     let mut failed = Vec::new();
     for (row, engines) in &matches {
-        match rounds::measure(&harness, row, engines, results.rows.get(&row.name), args.limits) {
+        match rounds::measure(&mut harness, row, engines, results.rows.get(&row.name), args.limits) {
             Ok(result) => {
                 println!("{}", table::terminal_line(row, &result, results.cores));
                 results.rows.insert(row.name.clone(), result);
@@ -160,9 +160,11 @@ fn make_inputs(matches: &[Match<'_>], data: &Path, python: &Path) -> Result<()> 
         .run()
 }
 
-fn build() -> Result<PathBuf> {
+fn build(matches: &[Match<'_>]) -> Result<PathBuf> {
+    let needs_s3 = matches.iter().any(|(row, _)| row.service == Some(Service::S3));
     shell::cargo()
         .args(["build", "--release"])
+        .args(needs_s3.then_some("--features=s3"))
         .args(PACKAGES.map(|name| format!("--package={name}")))
         .run()?;
     Ok(shell::target_dir().join("release"))

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::harness::Harness;
 use super::results::{RowResult, Timing};
-use super::suite::{MYMR, Row, Service};
+use super::suite::{MYMR, Row};
 
 /// A peer this many times slower than another one is not run again.
 const OUT_OF_REACH: f64 = 1.3;
@@ -24,16 +24,13 @@ pub struct Limits {
 
 /// `engines` has the peers before mymr. If it has none, mymr is held to the `stored` result.
 pub fn measure(
-    harness: &Harness<'_>,
+    harness: &mut Harness<'_>,
     row: &Row,
     engines: &[&str],
     stored: Option<&RowResult>,
     limits: Limits,
 ) -> Result<RowResult> {
-    let _service = match row.service {
-        Some(Service::Worker) if engines.contains(&MYMR) => Some(harness.start_worker()?),
-        _ => None,
-    };
+    harness.serve(row.service)?;
     if let Some(script) = &row.prepare {
         harness.run_script(row, script).context("cannot prepare the row")?;
     }

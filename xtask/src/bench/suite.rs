@@ -83,6 +83,8 @@ pub struct Row {
 pub enum Service {
     /// A `worker-server` whose data folder is that of `$OUTPUT`.
     Worker,
+    /// An S3 server at `$AWS_ENDPOINT_URL`.
+    S3,
 }
 
 #[derive(Deserialize)]
