@@ -46,6 +46,8 @@ mod registry;
 mod runtime;
 pub mod scan;
 mod setup;
+mod sort_key;
+mod spool;
 mod testing;
 mod text;
 mod value;
@@ -59,10 +61,12 @@ pub use input::{Framing, InputFormat, Records};
 pub use job::{Job, Summable, max, min, sum};
 pub use key::{AsKey, Key};
 pub use logic::{ProcessLogic, Reducer, StatefulReducer};
-pub use output::{Field, FieldKind, OutputFormat, Row, Rows};
+pub use output::{Field, FieldKind, Fixed, OutputFormat, Row, Rows};
 pub use record::{Column, Record};
 pub use registry::Registry;
 pub use setup::Setup;
+pub use sort_key::SortKey;
+pub use spool::Spool;
 pub use testing::TestJob;
 pub use text::Normalizer;
 pub use value::{AsValue, Value};
@@ -70,6 +74,9 @@ pub use values::Values;
 
 /// Owned bytes, for keys and values that need not be UTF-8.
 pub type Bytes = bstr::BString;
+
+/// A set of words with a fast hash, as [`Setup::word_list`] gives.
+pub type WordSet = std::collections::HashSet<Vec<u8>, rapidhash::fast::RandomState>;
 
 /// What most jobs need.
 pub mod prelude {
@@ -80,7 +87,7 @@ pub mod prelude {
 
     pub use crate::{
         Bytes, Column, Context, Framing, InputFormat, Job, Normalizer, Output, OutputFormat, ProcessLogic,
-        Record, Records, Reducer, Result, Row, Setup, StatefulReducer, TestJob, Values, anyhow, bail, ensure,
-        log, max, min, plugin, scan, sum,
+        Record, Records, Reducer, Result, Row, Setup, StatefulReducer, TestJob, Values, WordSet, anyhow,
+        bail, ensure, log, max, min, plugin, scan, sum,
     };
 }

@@ -136,6 +136,24 @@ pub enum FieldKind {
     Json,
 }
 
+/// A number to write with so many decimal places. Unlike formatted text, it is still a number in JSON.
+#[derive(Clone, Copy)]
+pub struct Fixed(pub f64, pub u8);
+
+impl Fixed {
+    /// The name of the newtype that marks its text as a number.
+    pub(crate) const MARK: &str = "$mymr::Fixed";
+}
+
+impl serde::Serialize for Fixed {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if !self.0.is_finite() {
+            return serializer.serialize_f64(self.0);
+        }
+        serializer.serialize_newtype_struct(Fixed::MARK, &format_args!("{:.*}", self.1.into(), self.0))
+    }
+}
+
 /// An output format as the engine calls it.
 #[derive(Default)]
 pub(crate) struct FormatRenderer<F> {

@@ -121,7 +121,6 @@ pub fn first_16(bytes: &[u8]) -> u128 {
 }
 
 /// `out.extend_from_slice(bytes)`, without a call to `memcpy` when `bytes` is short.
-#[doc(hidden)]
 #[inline(always)]
 pub fn append(out: &mut Vec<u8>, bytes: &[u8]) {
     if bytes.len() > 16 {
@@ -130,6 +129,13 @@ pub fn append(out: &mut Vec<u8>, bytes: &[u8]) {
     let length = out.len() + bytes.len();
     out.extend_from_slice(&first_16(bytes).to_le_bytes());
     out.truncate(length);
+}
+
+/// `left == right`, without a call to `memcmp` when they are short or differ early.
+#[doc(hidden)]
+#[inline(always)]
+pub fn equal(left: &[u8], right: &[u8]) -> bool {
+    (left.len() == right.len()) & (first_16(left) == first_16(right)) && (left.len() <= 16 || left == right)
 }
 
 /// Hints that `value` will soon be read.

@@ -6,8 +6,10 @@ use std::str::FromStr;
 
 use anyhow::{Context, Result, anyhow};
 
-use crate::Column;
 use crate::abi::{SIDE_FILES_KEY, Settings, WANTED_COLUMNS_KEY};
+use crate::{Column, Normalizer, WordSet, scan};
+
+pub(crate) const INPUTS_KEY: &str = "input.path";
 
 /// What a logic, reducer or format can ask for in its `set_up`.
 ///
@@ -33,6 +35,11 @@ impl Setup<'_, '_> {
         Ok(self.get(key)?.unwrap_or(false))
     }
 
+    /// How many `--input`s the job has.
+    pub fn input_count(&mut self) -> Result<usize> {
+        Ok(self.require::<String>(INPUTS_KEY)?.lines().count())
+    }
+
     /// Asks the input format for a column, by name or by position from 1. Read it with
     /// [`Record::get`](crate::Record::get). Once a logic asks for any, records hold only those asked for.
     pub fn column(&mut self, name: &str) -> Result<Column> {
@@ -50,6 +57,14 @@ impl Setup<'_, '_> {
         let path = Path::new(&self.require::<String>(SIDE_FILES_KEY)?).join(name);
         anyhow::ensure!(path.exists(), "there is no side file `{name}`; ship it with --file {name}");
         Ok(path)
+    }
+
+    /// The words of the side file or folder that the conf key `key` names, if it is set. They pass through
+    /// `normalizer`, so that they match the words of the input.
+    pub fn word_list(&mut self, key: &str, normalizer: &mut Normalizer) -> Result<Option<WordSet>> {
+        let Some(name) = self.get::<String>(key)? else { return Ok(None) };
+        let text = self.read_text(&name).with_context(|| key.to_owned())?;
+        Ok(Some(scan::words(normalizer.apply(&text)).map(Vec::from).collect()))
     }
 
     /// The text of a side file, or of every file in a side folder, decoded as inputs are.

@@ -74,6 +74,9 @@ impl TestJob {
         let logic = &manifest.logics[task.logic];
         self.conf = logic.presets.clone().into_iter().chain(self.conf).collect();
 
+        let names: Vec<&str> = self.inputs.iter().map(|(name, _)| name.as_str()).collect();
+        self.conf.insert(crate::setup::INPUTS_KEY.to_owned(), names.join("\n"));
+
         let name = self.conf.get(formats::INPUT_KEY).map_or(formats::DEFAULT_INPUT, String::as_str);
         let input = manifest.input_formats.iter().position(|format| format.name == name);
         let input = input.with_context(|| format!("there is no input format `{name}`"))?;

@@ -6,7 +6,7 @@ use anyhow::{Error, Result};
 
 use crate::abi::{EntrySource, entries};
 use crate::runtime::table::combine_failed;
-use crate::{Bytes, Key, Value, key, value};
+use crate::{Bytes, Key, Value, key, scan, value};
 
 pub(crate) type CombineFn<V> = Rc<dyn Fn(&mut V, V) -> Result<()>>;
 
@@ -30,7 +30,8 @@ pub struct Values<'a, 'b, K, V> {
     encoded_key: Vec<u8>,
     group_length: usize,
     key: K,
-    /// What `next_bytes` lends when the job has a combine.
+    is_key_decoded: bool,
+    /// What `next_with_key` lends when the job has a combine.
     folded: Vec<u8>,
     /// Iteration ends at a failure, which is reported when the reducer returns.
     failure: Option<Error>,
@@ -40,8 +41,10 @@ impl<'a, 'b, K: Key, V: Value> Values<'a, 'b, K, V> {
     /// The whole key of the value that was returned last. It changes within a group under secondary sort.
     #[inline]
     pub fn key(&mut self) -> &K {
-        let decoded = key::decode(&mut self.key, &self.encoded_key);
-        self.note(decoded);
+        if !std::mem::replace(&mut self.is_key_decoded, true) {
+            let decoded = key::decode(&mut self.key, &self.encoded_key);
+            self.note(decoded);
+        }
         &self.key
     }
 
@@ -63,6 +66,7 @@ impl<'a, 'b, K: Key, V: Value> Values<'a, 'b, K, V> {
             encoded_key: Vec::new(),
             group_length: 0,
             key: K::default(),
+            is_key_decoded: false,
             folded: Vec::new(),
             failure: None,
         }
@@ -83,8 +87,9 @@ impl<'a, 'b, K: Key, V: Value> Values<'a, 'b, K, V> {
         let Some((key_start, key_end, payload_end)) = self.peek() else {
             return self.check().map(|()| false);
         };
+        self.is_key_decoded = false;
         self.encoded_key.clear();
-        self.encoded_key.extend_from_slice(&self.batch[key_start..key_end]);
+        scan::append(&mut self.encoded_key, &self.batch[key_start..key_end]);
         (self.at, self.payload_end) = (key_end, payload_end);
         let encoded = &self.batch[key_start..key_end];
         self.group_length = key::prefix_length(&mut self.key, encoded, self.group_fields)?;
@@ -144,13 +149,14 @@ impl<'a, 'b, K: Key, V: Value> Values<'a, 'b, K, V> {
     fn enter_entry(&mut self, whole_group: bool) -> bool {
         let Some((key_start, key_end, payload_end)) = self.peek() else { return false };
         let next_key = &self.batch[key_start..key_end];
-        if next_key != self.encoded_key {
+        if !scan::equal(next_key, &self.encoded_key) {
             let group = &self.encoded_key[..self.group_length];
             if !(whole_group && self.group_fields.is_some() && next_key.starts_with(group)) {
                 return false;
             }
+            self.is_key_decoded = false;
             self.encoded_key.clear();
-            self.encoded_key.extend_from_slice(next_key);
+            scan::append(&mut self.encoded_key, next_key);
         }
         (self.at, self.payload_end) = (key_end, payload_end);
         true
@@ -169,12 +175,13 @@ impl<'a, 'b, K: Key, V: Value> Values<'a, 'b, K, V> {
 }
 
 impl<K: Key> Values<'_, '_, K, Bytes> {
-    /// Like `next`, but lends the value instead of allocating it.
+    /// Like `next`, but lends the value instead of allocating it, together with its whole key.
     #[inline]
-    pub fn next_bytes(&mut self) -> Option<&[u8]> {
+    pub fn next_with_key(&mut self) -> Option<(&K, &[u8])> {
         if self.combine.is_some() {
             self.folded = self.next()?.into();
-            return Some(&self.folded);
+            self.key();
+            return Some((&self.key, &self.folded));
         }
         if self.at == self.payload_end && !self.enter_entry(true) {
             return None;
@@ -182,7 +189,8 @@ impl<K: Key> Values<'_, '_, K, Bytes> {
         let decoded = value::decode::<&[u8]>(&self.batch[self.at..self.payload_end]);
         let (bytes, length) = self.note(decoded.map(|(bytes, length)| (bytes.len(), length)))?;
         self.at += length;
-        Some(&self.batch[self.at - bytes..self.at])
+        self.key();
+        Some((&self.key, self.batch.get(self.at.checked_sub(bytes)?..self.at)?))
     }
 }
 

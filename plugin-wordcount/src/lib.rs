@@ -1,6 +1,6 @@
 //! Word count, the model mymr plugin. It has all three kinds of component, and both kinds of logic.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use plugin_api::prelude::*;
 
@@ -47,13 +47,11 @@ impl ProcessLogic for WordCount {
 /// Keeps the words that the options ask for. A reducer sees final totals, and each word only once.
 #[derive(Default)]
 struct Select {
-    stop_words: Option<Words>,
-    only: Option<Words>,
-    word: Option<Words>,
+    stop_words: Option<WordSet>,
+    only: Option<WordSet>,
+    word: Option<WordSet>,
     min_count: u64,
 }
-
-type Words = HashSet<Vec<u8>>;
 
 impl Reducer for Select {
     type Key = Bytes;
@@ -61,21 +59,17 @@ impl Reducer for Select {
 
     fn set_up(&mut self, setup: &mut Setup) -> Result<()> {
         let mut normalizer = normalizer(setup)?;
-        let mut words = |text: &[u8]| scan::words(normalizer.apply(text)).map(Vec::from).collect();
-        for (key, list) in [("wordcount.stopwords", &mut self.stop_words), ("wordcount.only", &mut self.only)]
-        {
-            if let Some(file) = setup.get::<String>(key)? {
-                *list = Some(words(&setup.read_text(&file)?));
-            }
-        }
-        self.word = setup.get::<String>("wordcount.word")?.map(|word| words(word.as_bytes()));
+        self.stop_words = setup.word_list("wordcount.stopwords", &mut normalizer)?;
+        self.only = setup.word_list("wordcount.only", &mut normalizer)?;
+        let word = setup.get::<String>("wordcount.word")?;
+        self.word = word.map(|word| scan::words(normalizer.apply(word.as_bytes())).map(Vec::from).collect());
         self.min_count = setup.get("wordcount.min.count")?.unwrap_or(0);
         Ok(())
     }
 
     fn reduce(&self, word: &Bytes, totals: &mut Values<Bytes, u64>, output: &mut Output) -> Result<()> {
         let total: u64 = totals.sum();
-        let is_in = |list: &Option<Words>| list.as_ref().map(|words| words.contains(word.as_slice()));
+        let is_in = |list: &Option<WordSet>| list.as_ref().map(|words| words.contains(word.as_slice()));
         let is_wanted = is_in(&self.only).unwrap_or(true) && is_in(&self.word).unwrap_or(true);
         if is_wanted && total >= self.min_count && is_in(&self.stop_words) != Some(true) {
             output.write(word, total);

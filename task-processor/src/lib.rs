@@ -1,10 +1,27 @@
 //! Runs one mymr job.
+//!
+//! ```text
+//! input: plan splits -> read, decompress, cut blocks
+//!     -> plugin or streaming: map
+//!     -> shuffle: sort into runs, spill, plan key ranges, merge
+//!     -> plugin or streaming: reduce
+//!     -> output: append in order, commit
+//! ```
 
-pub mod guardian;
+mod cli;
+mod compression;
+mod crash;
+mod guardian;
+mod input;
+mod job;
+mod memory;
+mod monitor;
+mod output;
+mod plugin;
+mod shuffle;
 pub mod streaming;
 
-/// `args[0]` is the program's name.
-pub fn main(_args: impl IntoIterator<Item = std::ffi::OsString>) -> std::process::ExitCode {
-    eprintln!("task-processor: this build has no engine");
-    std::process::ExitCode::FAILURE
-}
+pub use cli::main;
+pub use plugin::{Description, inspect};
+#[doc(hidden)]
+pub use shuffle::fuzz_spill_reader;

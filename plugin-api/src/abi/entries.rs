@@ -27,11 +27,11 @@ pub fn lengths(entries: &[u8]) -> (usize, usize) {
     (header as u32 as usize, (header >> 32) as usize)
 }
 
-#[inline]
+#[inline(always)]
 pub fn push(entries: &mut Vec<u8>, key: &[u8], payload: &[u8]) {
     entries.extend_from_slice(&header(key.len(), payload.len()));
-    entries.extend_from_slice(key);
-    entries.extend_from_slice(payload);
+    crate::scan::append(entries, key);
+    crate::scan::append(entries, payload);
 }
 
 /// The key and payload of each entry.

@@ -25,6 +25,9 @@ pub const SYMBOL_PREFIX: &str = "mymr_plugin_";
 /// The conf key under which the engine names the folder of side files.
 pub const SIDE_FILES_KEY: &str = "job.side.files";
 
+/// The conf key under which the engine names a folder, which may not exist yet, for scratch files.
+pub const SCRATCH_KEY: &str = "job.scratch";
+
 /// The conf key that lists the columns an input format should give, one per line.
 pub const WANTED_COLUMNS_KEY: &str = "job.wanted.columns";
 

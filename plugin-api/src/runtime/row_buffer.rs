@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde::ser::{self, Impossible};
 
 use crate::abi::FieldEnd;
-use crate::{FieldKind, Rows};
+use crate::{FieldKind, Fixed, Rows};
 
 #[derive(Default)]
 pub(crate) struct RowBuffer {
@@ -200,8 +200,16 @@ impl ser::Serializer for &mut RowBuffer {
         self.serialize_str(variant)
     }
 
-    fn serialize_newtype_struct<T: Serialize + ?Sized>(self, _: &str, value: &T) -> Result<(), FieldError> {
-        self.push(value)
+    fn serialize_newtype_struct<T: Serialize + ?Sized>(
+        self,
+        name: &str,
+        value: &T,
+    ) -> Result<(), FieldError> {
+        self.push(value)?;
+        if let Some(field) = self.fields.last_mut().filter(|_| name == Fixed::MARK) {
+            field.kind = FieldKind::Literal;
+        }
+        Ok(())
     }
 
     /// Serde sees `&[u8]` and `Vec<u8>` as lists of numbers, but a job means text by them.

@@ -1,0 +1,193 @@
+//! Sorts lines as `LC_ALL=C sort` does.
+
+use std::str::FromStr;
+
+use plugin_api::SortKey;
+use plugin_api::prelude::*;
+
+pub fn job() -> Job<ByKey> {
+    Job::of::<ByKey>()
+        .reduce::<WriteLines>()
+        .output_format("lines")
+        .about("Sorts lines by their bytes")
+        .option("sort.key", "sort's -k, -t, -n, -r and -b, as in `-t, -k2,2nr -k1,1`")
+}
+
+/// The key is the line. With `sort.key`, the chosen fields and a line feed come before it.
+#[derive(Default)]
+pub struct ByKey {
+    order: Option<Order>,
+    key: SortKey,
+}
+
+impl ProcessLogic for ByKey {
+    type Key = Bytes;
+    type Value = ();
+
+    fn set_up(&mut self, setup: &mut Setup) -> Result<()> {
+        self.order =
+            setup.get::<String>("sort.key")?.map(|text| text.parse()).transpose().context("sort.key")?;
+        Ok(())
+    }
+
+    fn process(&mut self, record: Record<'_>, context: &mut Context<Self>) -> Result<()> {
+        let line = record.bytes();
+        let Some(order) = &self.order else {
+            context.write(line, ());
+            return Ok(());
+        };
+        ensure!(!line.contains(&b'\n'), "sort.key needs records of one line");
+        self.key.0.clear();
+        for field in &order.fields {
+            let text = field.of(line, order.separator);
+            match field.flags {
+                Flags { numeric: true, reverse, .. } => self.key.push_number(skip_blanks(text), reverse),
+                Flags { reverse, .. } => self.key.push_text(text, reverse),
+            }
+        }
+        self.key.0.push(b'\n');
+        self.key.0.extend_from_slice(line);
+        context.write(&self.key.0, ());
+        Ok(())
+    }
+}
+
+#[derive(Default)]
+struct WriteLines {
+    has_fields: bool,
+}
+
+impl Reducer for WriteLines {
+    type Key = Bytes;
+    type Value = ();
+
+    fn set_up(&mut self, setup: &mut Setup) -> Result<()> {
+        self.has_fields = setup.get::<String>("sort.key")?.is_some();
+        Ok(())
+    }
+
+    fn reduce(&self, key: &Bytes, copies: &mut Values<Bytes, ()>, output: &mut Output) -> Result<()> {
+        let start = if self.has_fields { key.rfind_byte(b'\n').map_or(0, |end| end + 1) } else { 0 };
+        copies.for_each(|()| output.write(key[start..].as_bstr(), ()));
+        Ok(())
+    }
+}
+
+struct Order {
+    /// `None` when a field is a run of blanks and the non-blanks after it.
+    separator: Option<u8>,
+    fields: Vec<Field>,
+}
+
+/// From a field and character to another, all counted from 1. An end character of 0 is the field's last.
+#[derive(Default)]
+struct Field {
+    start: (usize, usize),
+    end: Option<(usize, usize)>,
+    flags: Flags,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Flags {
+    numeric: bool,
+    reverse: bool,
+    skips_blanks: [bool; 2],
+}
+
+impl Field {
+    fn of<'a>(&self, line: &'a [u8], separator: Option<u8>) -> &'a [u8] {
+        let end_of_field = |rest: &'a [u8]| {
+            let rest = if separator.is_none() { skip_blanks(rest) } else { rest };
+            let ends = |byte: &u8| separator.map_or(is_blank(byte), |separator| *byte == separator);
+            &rest[rest.iter().position(ends).unwrap_or(rest.len())..]
+        };
+        let next_field =
+            |rest, _| end_of_field(rest).get(usize::from(separator.is_some())..).unwrap_or_default();
+        let field = |number: usize| (1..number.min(line.len() + 2)).fold(line, next_field);
+        let position = |number, characters: usize, skips| {
+            let rest = if skips { skip_blanks(field(number)) } else { field(number) };
+            line.len() - rest.len().saturating_sub(characters)
+        };
+        let start = position(self.start.0, self.start.1.saturating_sub(1), self.flags.skips_blanks[0]);
+        let end = match self.end {
+            None => line.len(),
+            Some((number, 0)) => line.len() - end_of_field(field(number)).len(),
+            Some((number, character)) => position(number, character, self.flags.skips_blanks[1]),
+        };
+        &line[start..end.max(start)]
+    }
+}
+
+impl FromStr for Order {
+    type Err = plugin_api::Error;
+
+    fn from_str(text: &str) -> Result<Order> {
+        let (mut order, mut global) = (Order { separator: None, fields: Vec::new() }, Flags::default());
+        let mut words = text.split(' ').filter(|word| !word.is_empty());
+        while let Some(word) = words.next() {
+            let mut argument =
+                || Some(&word[2..]).filter(|rest| !rest.is_empty()).or_else(|| words.next()).unwrap_or("");
+            match word.get(..2) {
+                Some("-k") => order.fields.push(parse_field(argument())?),
+                Some("-t") => match argument().trim_matches(['\'', '"']).as_bytes() {
+                    b"\\t" => order.separator = Some(b'\t'),
+                    [separator] => order.separator = Some(*separator),
+                    _ => bail!("-t takes one character, or \\t"),
+                },
+                _ => global
+                    .add(word.strip_prefix('-').context("options start with a dash, as in -k2,2nr")?, 0..2)?,
+            }
+        }
+        if order.fields.is_empty() {
+            order.fields.push(Field::default());
+        }
+        order
+            .fields
+            .iter_mut()
+            .filter(|field| field.flags == Flags::default())
+            .for_each(|field| field.flags = global);
+        // Lines that tie are compared whole, and -r reverses that too.
+        if global.reverse {
+            order
+                .fields
+                .push(Field { flags: Flags { reverse: true, ..Flags::default() }, ..Field::default() });
+        }
+        Ok(order)
+    }
+}
+
+fn parse_field(text: &str) -> Result<Field> {
+    let (mut flags, mut places) = (Flags::default(), Vec::new());
+    for (side, place) in text.splitn(2, ',').enumerate() {
+        let (numbers, letters) = place.split_at(place.find(char::is_alphabetic).unwrap_or(place.len()));
+        let (field, character) = numbers.split_once('.').unwrap_or((numbers, "0"));
+        let (Ok(field @ 1..), Ok(character)) = (field.parse::<usize>(), character.parse()) else {
+            bail!("-k{text} is not like -k2,2nr; fields count from 1");
+        };
+        flags.add(letters, side..side + 1)?;
+        places.push((field, character));
+    }
+    Ok(Field { start: places[0], end: places.get(1).copied(), flags })
+}
+
+impl Flags {
+    fn add(&mut self, letters: &str, sides: std::ops::Range<usize>) -> Result<()> {
+        for letter in letters.chars() {
+            match letter {
+                'n' => self.numeric = true,
+                'r' => self.reverse = true,
+                'b' => self.skips_blanks[sides.clone()].fill(true),
+                _ => bail!("the flag `{letter}` is not supported; there are n, r and b"),
+            }
+        }
+        Ok(())
+    }
+}
+
+fn is_blank(byte: &u8) -> bool {
+    matches!(byte, b' ' | b'\t')
+}
+
+fn skip_blanks(text: &[u8]) -> &[u8] {
+    &text[text.iter().take_while(|byte| is_blank(byte)).count()..]
+}

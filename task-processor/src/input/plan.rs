@@ -1,0 +1,176 @@
+//! Finds a job's files and divides them into splits.
+
+use std::collections::HashSet;
+use std::ops::Range;
+
+use anyhow::{Result, ensure};
+use plugin_api::Framing;
+use protocol::keys;
+use storage::{InputFile, Selection};
+
+use super::open::{self, Decoding};
+use crate::compression::Codec;
+use crate::job::Job;
+
+/// What opening a file costs, in bytes read.
+const FILE_COST: u64 = 16 << 10;
+
+#[derive(Clone, Copy)]
+pub struct ReadOptions {
+    pub framing: Framing,
+    pub decoding: Decoding,
+    pub max_record: usize,
+    /// `None` picks a size that keeps every thread busy.
+    pub split_size: Option<u64>,
+}
+
+pub struct Plan {
+    pub options: ReadOptions,
+    pub files: Vec<InputFile>,
+    /// How many files the job has up to the end of each `--input`.
+    input_ends: Vec<usize>,
+    /// How many path components tell each file from the others.
+    name_depths: Vec<u16>,
+    /// In input order.
+    pub splits: Vec<Split>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Split {
+    /// Whole files, read by one thread.
+    Files(Range<usize>),
+    /// The lines that start in a range of a plain file.
+    Lines {
+        file: usize,
+        range: Range<u64>,
+    },
+    /// A large file that can only be read from its start. Threads take turns to cut blocks off it.
+    Stream {
+        file: usize,
+    },
+    StandardInput {
+        input: usize,
+    },
+}
+
+impl Plan {
+    pub fn new(job: &Job, options: ReadOptions) -> Result<Plan> {
+        let inputs = job.conf.list(keys::INPUT);
+        ensure!(!inputs.is_empty(), "the job has no input; pass --input PATH");
+        let standard_inputs = inputs.iter().filter(|&&input| input == keys::STANDARD_STREAM).count();
+        ensure!(standard_inputs <= 1, "standard input can be read only once; pass --input - once");
+
+        let (mut files, mut input_ends) = (Vec::new(), Vec::new());
+        for &input in &inputs {
+            if input != keys::STANDARD_STREAM {
+                files.append(&mut job.storage.find(input, Selection::Plain)?);
+            }
+            input_ends.push(files.len());
+        }
+        let mut plan =
+            Plan { options, name_depths: name_depths(&files), files, input_ends, splits: Vec::new() };
+        let split_size = options.split_size.unwrap_or_else(|| plan.even_split_size(job.threads)).max(1);
+        let mut start = 0;
+        for (input, path) in inputs.into_iter().enumerate() {
+            if path == keys::STANDARD_STREAM {
+                plan.splits.push(Split::StandardInput { input });
+            }
+            plan.add_splits(start..plan.input_ends[input], split_size)?;
+            start = plan.input_ends[input];
+        }
+        Ok(plan)
+    }
+
+    pub fn keep_only(&mut self, splits: Range<usize>) -> Result<()> {
+        let count = self.splits.len();
+        ensure!(splits.end <= count, "the job has {count} splits, numbered from 0");
+        self.splits = self.splits[splits].to_vec();
+        Ok(())
+    }
+
+    pub fn stored_bytes(&self) -> u64 {
+        self.files.iter().map(|file| file.size).sum()
+    }
+
+    /// How many threads could have work.
+    pub fn parallelism(&self) -> usize {
+        if self.splits.iter().any(Split::is_shared) { usize::MAX } else { self.splits.len().max(1) }
+    }
+
+    pub fn input_of(&self, file: usize) -> usize {
+        self.input_ends.partition_point(|&end| end <= file)
+    }
+
+    /// The file's path, and where in that its short name starts.
+    pub fn path_of(&self, file: usize) -> (String, usize) {
+        let path = self.files[file].location.to_string();
+        let name_start = path.len() - last_components(&path, self.name_depths[file]).len();
+        (path, name_start)
+    }
+
+    /// Small enough that threads finish together; a remote split must also be worth its requests.
+    fn even_split_size(&self, threads: usize) -> u64 {
+        let (least, most) = if self.files.iter().any(InputFile::is_remote) {
+            (4 << 20, 64 << 20)
+        } else {
+            (128 << 10, 4 << 20)
+        };
+        (self.stored_bytes() / (threads as u64 * 8)).clamp(least, most)
+    }
+
+    fn add_splits(&mut self, files: Range<usize>, split_size: u64) -> Result<()> {
+        let mut packed = u64::MAX;
+        for index in files {
+            let file = &self.files[index];
+            let expansion = if Codec::of_name(file.location.name())?.is_some() { 4 } else { 1 };
+            let size = file.size * expansion;
+            if self.options.framing == Framing::WholeFile || (size <= split_size && !file.is_stream()) {
+                packed = packed.saturating_add(size + FILE_COST);
+                match self.splits.last_mut() {
+                    Some(Split::Files(pack)) if packed <= split_size => pack.end += 1,
+                    _ => {
+                        self.splits.push(Split::Files(index..index + 1));
+                        packed = size + FILE_COST;
+                    }
+                }
+            } else if self.options.framing == Framing::Lines && open::is_plain(file, self.options.decoding)? {
+                let range = |start: u64| Split::Lines {
+                    file: index,
+                    range: start..file.size.min(start + split_size),
+                };
+                self.splits.extend((0..file.size).step_by(split_size as usize).map(range));
+            } else {
+                self.splits.push(Split::Stream { file: index });
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Split {
+    pub fn is_shared(&self) -> bool {
+        matches!(self, Split::Stream { .. } | Split::StandardInput { .. })
+    }
+}
+
+/// The fewest last components in which each path differs from every other.
+fn name_depths(files: &[InputFile]) -> Vec<u16> {
+    let paths: Vec<String> = files.iter().map(|file| file.location.to_string()).collect();
+    let mut distinct: Vec<&str> =
+        paths.iter().map(String::as_str).collect::<HashSet<_>>().into_iter().collect();
+    let by_last_components = |a: &&str, b: &&str| a.bytes().rev().cmp(b.bytes().rev());
+    distinct.sort_unstable_by(by_last_components);
+    let depth = |path: &String| {
+        let rank = distinct.partition_point(|other| by_last_components(other, &path.as_str()).is_lt());
+        // In this order, the paths that share most with one are its neighbours.
+        let neighbours = [rank.wrapping_sub(1), rank + 1].into_iter().filter_map(|rank| distinct.get(rank));
+        let shared =
+            |other: &&str| path.rsplit('/').zip(other.rsplit('/')).take_while(|(a, b)| a == b).count();
+        neighbours.map(shared).max().unwrap_or(0) as u16 + 1
+    };
+    paths.iter().map(depth).collect()
+}
+
+fn last_components(path: &str, count: u16) -> &str {
+    path.rmatch_indices('/').nth(usize::from(count) - 1).map_or(path, |(slash, _)| &path[slash + 1..])
+}

@@ -1,0 +1,101 @@
+//! The job's memory budget, and how it is divided.
+//!
+//! ```text
+//!            | working: one share per thread     | retained runs | run indexes |
+//! map        | combine table     | sort buffer   |               |             |
+//! reduce     | merge blocks | output that waits  |               |             |
+//! ```
+//!
+//! The working part is set aside first, so a job whose retained part is full can always go on by spilling.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use anyhow::{Context, Result};
+use memmap2::{Advice, MmapMut};
+
+/// Blocks and batches in flight on one thread.
+const THREAD_BUFFERS: usize = 2 << 20;
+/// Past these sizes a table or buffer gains less than it loses in cache misses.
+const LARGEST_TABLE: usize = 96 << 20;
+const LARGEST_SORT_BUFFER: usize = 48 << 20;
+
+#[derive(Clone, Copy, Debug)]
+pub struct MemoryPlan {
+    pub threads: usize,
+    /// For each thread.
+    pub table: usize,
+    pub sort_buffer: usize,
+    pub merge: usize,
+    /// For all threads together.
+    pub waiting_output: usize,
+    pub retained_runs: usize,
+    pub indexes: usize,
+}
+
+impl MemoryPlan {
+    pub fn new(memory: usize, threads: usize, combines: bool) -> MemoryPlan {
+        let indexes = memory / 16;
+        let usable = memory.saturating_sub(indexes + threads * THREAD_BUFFERS).max(memory / 2);
+        let share = usable / threads;
+        let table = if combines { (share / 100 * 55).min(LARGEST_TABLE) } else { 0 };
+        let sort_buffer = (share / 100 * if combines { 20 } else { 50 }).min(LARGEST_SORT_BUFFER);
+        let working = (table + sort_buffer).max((share / 2).min(2 * LARGEST_SORT_BUFFER));
+        MemoryPlan {
+            threads,
+            table,
+            sort_buffer,
+            merge: working / 3,
+            waiting_output: working * threads / 3 * 2,
+            retained_runs: usable - working * threads,
+            indexes,
+        }
+    }
+}
+
+/// Bytes that threads reserve from as they go.
+#[derive(Clone)]
+pub struct Budget(Arc<AtomicUsize>);
+
+/// Returns its bytes when dropped.
+pub struct Reservation {
+    budget: Budget,
+    bytes: usize,
+}
+
+impl Budget {
+    pub fn new(bytes: usize) -> Budget {
+        Budget(Arc::new(AtomicUsize::new(bytes)))
+    }
+
+    /// A refusal means: spill.
+    pub fn reserve(&self, bytes: usize) -> Option<Reservation> {
+        self.0.fetch_update(Relaxed, Relaxed, |free| free.checked_sub(bytes)).ok()?;
+        Some(Reservation { budget: self.clone(), bytes })
+    }
+}
+
+impl Reservation {
+    pub fn shrink_to(&mut self, bytes: usize) {
+        let freed = self.bytes.saturating_sub(bytes);
+        self.bytes -= freed;
+        self.budget.0.fetch_add(freed, Relaxed);
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.shrink_to(0);
+    }
+}
+
+pub const HUGE_PAGE: usize = 2 << 20;
+
+/// Zeroed memory that is resident only once touched, and goes back to the system when dropped. With huge
+/// pages, touching it first costs a tenth as much.
+pub fn map_pages(bytes: usize) -> Result<MmapMut> {
+    let pages = MmapMut::map_anon(bytes).context("the machine is out of memory; pass a lower --memory")?;
+    // A kernel without huge pages refuses, and the memory works all the same.
+    let _ = pages.advise(Advice::HugePage);
+    Ok(pages)
+}

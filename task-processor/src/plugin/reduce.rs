@@ -1,0 +1,179 @@
+//! The reduce phase: each thread merges key ranges into its own instance of the reducer.
+
+use std::cell::RefCell;
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+
+use anyhow::{Result, bail};
+use plugin_api::Rows;
+use plugin_api::abi::{EntrySource, IsEntrySource, IsSink, Shape, Sink, Slice, Text, entries};
+use protocol::Phase;
+
+use super::PluginJob;
+use super::rows::RowWriter;
+use super::settings::TaskSettings;
+use crate::job::Job;
+use crate::monitor::Span;
+use crate::output::{CreateFile, OrderedFiles, Slot};
+use crate::shuffle::{KeyRange, Merge, Run, Shuffle};
+
+/// A batch stays in the processor's cache on its way through the reducer and the output format.
+const BATCH_BYTES: usize = 24 << 10;
+
+impl PluginJob<'_> {
+    /// Writes one file for each of `partitions`. `create` gets their positions in that range.
+    pub fn reduce(
+        &self,
+        shuffle: &Shuffle,
+        runs: &[Run],
+        partitions: Range<usize>,
+        create: &CreateFile,
+    ) -> Result<()> {
+        let is_stateful = matches!(self.components.logic.shape, Shape::Shuffle { stateful: true, .. });
+        let mut ranges = if is_stateful {
+            partitions.clone().map(|partition| shuffle.whole_partition(partition)).collect()
+        } else {
+            let mut plugin = self.components.open()?;
+            shuffle.ranges(runs, |key| plugin.boundary_length(self.components.logic_index, key.into()))?
+        };
+        ranges.retain(|range| partitions.contains(&range.partition));
+        let slots: Vec<usize> = ranges.chunk_by(|a, b| a.partition == b.partition).map(<[_]>::len).collect();
+        let files = OrderedFiles::new(self.job, create, self.codec, &slots, shuffle.memory.waiting_output);
+        let partition_bytes = (0..shuffle.partitions).map(|_| AtomicU64::new(0)).collect();
+        let work = Work { shuffle, runs, ranges: &ranges, next_range: AtomicUsize::new(0), partition_bytes };
+
+        self.job.in_parallel(shuffle.memory.threads.min(ranges.len()), |lane| {
+            let rows = RefCell::new(RowWriter::new(self, &files)?);
+            // A stateful reducer gets a fresh instance for each partition.
+            while let Some(first) = work.take_range() {
+                let (job, work, rows) = (self.job, &work, &rows);
+                let source = Source {
+                    job,
+                    work,
+                    rows,
+                    lane,
+                    first: Some(first),
+                    takes_more: !is_stateful,
+                    current: None,
+                    batch: Vec::new(),
+                };
+                self.call_reducer(EntrySource::new(source), Sink::new(Reduced { job, rows: Some(rows) }))?;
+            }
+            Ok(())
+        })?;
+        let partition_bytes: Vec<u64> = work.partition_bytes.into_iter().map(AtomicU64::into_inner).collect();
+        self.job.monitor.count("reduce.input.bytes", partition_bytes.iter().sum());
+        shuffle.report_skew(runs, partition_bytes);
+        Ok(())
+    }
+
+    /// Sets up a reducer and an output format, so that a wrong setting fails before the map phase.
+    pub fn check_reducer(&self) -> Result<()> {
+        self.components.renderer(&self.conf)?;
+        self.call_reducer(EntrySource::new(NoRanges), Sink::new(Reduced { job: self.job, rows: None }))
+    }
+
+    fn call_reducer(&self, mut source: EntrySource, mut sink: Sink) -> Result<()> {
+        self.components.open()?.reduce(
+            self.task(0),
+            &mut TaskSettings::new(&self.conf).lend(),
+            &mut source,
+            &mut sink,
+        )
+    }
+}
+
+struct Work<'a> {
+    shuffle: &'a Shuffle<'a>,
+    runs: &'a [Run],
+    ranges: &'a [KeyRange],
+    next_range: AtomicUsize,
+    partition_bytes: Vec<AtomicU64>,
+}
+
+impl Work<'_> {
+    fn take_range(&self) -> Option<usize> {
+        Some(self.next_range.fetch_add(1, Relaxed)).filter(|&index| index < self.ranges.len())
+    }
+}
+
+struct Source<'a, 'w> {
+    job: &'a Job,
+    work: &'a Work<'a>,
+    rows: &'a RefCell<RowWriter<'w>>,
+    lane: usize,
+    first: Option<usize>,
+    takes_more: bool,
+    current: Option<(usize, Merge<'a>, Span<'a>)>,
+    batch: Vec<u8>,
+}
+
+impl IsEntrySource for Source<'_, '_> {
+    fn next_range(&mut self) -> Result<bool> {
+        let (Work { shuffle, runs, ranges, .. }, slots) = (self.work, &mut self.rows.borrow_mut().slots);
+        if let Some(_finished) = self.current.take() {
+            slots.close(true)?;
+        }
+        let next = self.first.take().or_else(|| self.takes_more.then(|| self.work.take_range()).flatten());
+        let Some(index) = next else { return Ok(false) };
+        let partition = ranges[index].partition;
+        let split = index - ranges.partition_point(|range| range.partition < partition);
+        slots.enter(partition - ranges[0].partition, Slot { split: split as u32, piece: 0 });
+        let span =
+            self.job.monitor.span(self.lane, Phase::Reduce, format!("partition {partition}, range {split}"));
+        self.current = Some((partition, shuffle.merge(runs, &ranges[index])?, span));
+        Ok(true)
+    }
+
+    fn next_entries(&mut self) -> Result<Slice<'_, u8>> {
+        self.job.check_cancelled()?;
+        self.batch.clear();
+        if let Some((partition, merge, _)) = &mut self.current {
+            while self.batch.len() < BATCH_BYTES
+                && let Some((key, payload)) = merge.next()?
+            {
+                entries::push(&mut self.batch, key, payload);
+            }
+            self.work.partition_bytes[*partition].fetch_add(self.batch.len() as u64, Relaxed);
+            self.job.monitor.advance(self.batch.len() as u64);
+        }
+        Ok(self.batch[..].into())
+    }
+}
+
+struct NoRanges;
+
+impl IsEntrySource for NoRanges {
+    fn next_range(&mut self) -> Result<bool> {
+        Ok(false)
+    }
+
+    fn next_entries(&mut self) -> Result<Slice<'_, u8>> {
+        bail!("no range is open")
+    }
+}
+
+struct Reduced<'a, 'w> {
+    job: &'a Job,
+    rows: Option<&'a RefCell<RowWriter<'w>>>,
+}
+
+impl IsSink for Reduced<'_, '_> {
+    fn rows(&mut self, rows: Rows<'_>) -> Result<()> {
+        let Some(writer) = self.rows else { bail!("no range is open") };
+        writer.borrow_mut().write(rows)
+    }
+
+    fn count(&mut self, name: Text<'_>, amount: u64) -> Result<()> {
+        self.job.monitor.count(name.get(), amount);
+        Ok(())
+    }
+
+    fn entries(&mut self, _: Slice<'_, u8>) -> Result<()> {
+        bail!("a reducer writes rows")
+    }
+
+    fn reject(&mut self, _: Slice<'_, u8>, _: Text<'_>) -> Result<()> {
+        bail!("a reducer has no input record")
+    }
+}
