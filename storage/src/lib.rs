@@ -46,6 +46,11 @@ impl Storage {
         Ok(Storage { base, confined })
     }
 
+    /// The folder that relative paths start at.
+    pub fn base(&self) -> &Path {
+        &self.base
+    }
+
     /// The place that a path or URL names. It need not exist.
     pub fn resolve(&self, path: &str) -> Result<Location> {
         let (start, rest) = self.split_start(path)?;

@@ -13,7 +13,7 @@ use protocol::{Event, JobFolder, Report, keys};
 
 use crate::job::Job;
 use crate::monitor::Monitor;
-use crate::{crash, guardian, plugin};
+use crate::{crash, guardian, plugin, streaming};
 
 /// Runs a stored job again, with backtraces, into a scratch output.
 #[derive(Parser)]
@@ -83,7 +83,7 @@ fn run(monitor: &Arc<Monitor>, job: Result<Job>) -> Report {
     monitor.finish(job.and_then(|job| {
         job.conf.masked().iter().for_each(|(key, value)| log::info!("conf: {key} = {value:?}"));
         if job.conf.parse(keys::STREAMING)?.unwrap_or(false) {
-            anyhow::bail!("streaming is not wired in");
+            return streaming::run(&job);
         }
         plugin::run(&job)
     }))

@@ -13,6 +13,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use anyhow::{Context, Result};
 use memmap2::{Advice, MmapMut};
+use protocol::keys;
+use storage::InputFile;
+
+use crate::job::Job;
 
 /// Blocks and batches in flight on one thread.
 const THREAD_BUFFERS: usize = 2 << 20;
@@ -34,6 +38,16 @@ pub struct MemoryPlan {
 }
 
 impl MemoryPlan {
+    /// Each thread may hold a remote reader or writer, which then comes off the budget first.
+    pub fn for_job(job: &Job, inputs: &[InputFile], combines: bool) -> MemoryPlan {
+        let Job { threads, memory, .. } = *job;
+        let writes_remotely = job.conf.get(keys::OUTPUT).is_some_and(|path| path.contains("://"));
+        let reader = if inputs.iter().any(InputFile::is_remote) { storage::REMOTE_READER_MEMORY } else { 0 };
+        let per_thread = if writes_remotely { storage::REMOTE_WRITER_MEMORY.max(reader) } else { reader };
+        let threads = threads.min(memory / (2 * per_thread + 1)).max(1);
+        MemoryPlan::new(memory.saturating_sub(threads * per_thread).max(memory / 2), threads, combines)
+    }
+
     pub fn new(memory: usize, threads: usize, combines: bool) -> MemoryPlan {
         let indexes = memory / 16;
         let usable = memory.saturating_sub(indexes + threads * THREAD_BUFFERS).max(memory / 2);

@@ -3,6 +3,7 @@
 mod bench;
 mod daemon;
 mod job_page;
+mod mrjob;
 mod package;
 mod services;
 mod shell;
@@ -31,6 +32,8 @@ enum Command {
     Bench(bench::Args),
     /// Test `user-app ui` in headless Chromium, and leave screenshots in target/tmp/job-page
     JobPage,
+    /// Test mrjob's Hadoop runner against the `hadoop` command
+    Mrjob,
     /// Start S3, HDFS and Spark on loopback, and run the tests that need them
     Clusters(services::Args),
     /// Build a tarball and a .deb into target/packages
@@ -46,6 +49,7 @@ fn main() -> Result<()> {
         Command::Bench(args) => bench::run(&args, &tools),
         Command::JobPage => job_page::run(&tools),
         Command::Clusters(args) => services::run(&args, &tools),
+        Command::Mrjob => mrjob::run(&tools),
         Command::Package => package::run(&tools).map(drop),
         Command::InstallTest => package::test(&tools),
     }

@@ -92,7 +92,7 @@ pub fn has_grown(error: &io::Error) -> bool {
     error.kind() == io::ErrorKind::FileTooLarge
 }
 
-fn is_utf16(head: &[u8]) -> bool {
+pub fn is_utf16(head: &[u8]) -> bool {
     Encoding::for_bom(head).is_some_and(|(encoding, _)| encoding != encoding_rs::UTF_8)
 }
 

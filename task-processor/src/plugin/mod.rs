@@ -95,16 +95,9 @@ impl<'a> PluginJob<'a> {
         destination.commit()
     }
 
-    /// Each thread may hold a remote reader or writer, which then comes off the budget first.
     fn memory_plan(&self, plan: &Plan) -> MemoryPlan {
-        let Job { threads, memory, .. } = *self.job;
-        let writes_remotely = self.job.conf.get(keys::OUTPUT).is_some_and(|path| path.contains("://"));
-        let reader =
-            if plan.files.iter().any(|file| file.is_remote()) { storage::REMOTE_READER_MEMORY } else { 0 };
-        let per_thread = if writes_remotely { storage::REMOTE_WRITER_MEMORY.max(reader) } else { reader };
-        let threads = threads.min(memory / (2 * per_thread + 1)).max(1);
         let combines = matches!(self.components.logic.shape, Shape::Shuffle { combines: true, .. });
-        MemoryPlan::new(memory.saturating_sub(threads * per_thread).max(memory / 2), threads, combines)
+        MemoryPlan::for_job(self.job, &plan.files, combines)
     }
 
     fn task(&self, table_bytes: usize) -> abi::Task {

@@ -66,6 +66,11 @@ impl<'a> Merge<'a> {
         Ok(merge)
     }
 
+    /// Whether the range holds no entry at all.
+    pub fn is_empty(&self) -> bool {
+        self.cursors.is_empty()
+    }
+
     /// The next key, with one or more of its values. A key may come several times in a row.
     #[inline(always)]
     pub fn next(&mut self) -> Result<Option<(&[u8], &[u8])>> {

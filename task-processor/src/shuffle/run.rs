@@ -123,7 +123,7 @@ impl Run {
     }
 
     /// For a run that will not be read again, in a file that holds others.
-    pub(super) fn free_disk(&self) {
+    pub fn free_disk(&self) {
         if let Store::Disk(spilled) = &self.store {
             spilled.free();
         }

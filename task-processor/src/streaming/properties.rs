@@ -42,7 +42,7 @@ pub(super) fn refuse_unsupported(conf: &JobConf) -> Result<()> {
 }
 
 /// The properties of `conf` that only tune a JVM or a cluster.
-pub fn without_effect(conf: &JobConf) -> Vec<&str> {
+pub(super) fn without_effect(conf: &JobConf) -> Vec<&str> {
     let is_tuning = |name: &&str| {
         TUNING_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
             || TUNING_MARKS.iter().any(|mark| name.starts_with("mapred") && name.contains(mark))

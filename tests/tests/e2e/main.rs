@@ -2,4 +2,5 @@
 
 mod client;
 mod fs;
+mod streaming;
 mod ui;

@@ -2,3 +2,4 @@
 
 mod install;
 mod job_page;
+mod mrjob;

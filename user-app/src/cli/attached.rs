@@ -52,6 +52,9 @@ pub fn run_job(globals: &Globals, conf: &JobConf, detach: bool) -> Result<ExitCo
         false => error,
     })?;
     render::note(render::summary(&job));
+    if conf.get(keys::STREAMING).is_some() {
+        render::note(render::hadoop_counters(&job));
+    }
     match globals.json {
         true if conf.writes_stdout() => render::note(render::json(&job)),
         // A reader that has gone away must not change the exit status of a job that has ended.

@@ -91,6 +91,20 @@ pub fn summary(JobDetails { status, report, .. }: &JobDetails) -> String {
     join(lines)
 }
 
+/// The scripts' own counters in the layout of Hadoop's client, which mrjob and log scrapers read.
+pub fn hadoop_counters(job: &JobDetails) -> String {
+    let all = job.report.iter().flat_map(|report| &report.counters);
+    let counters: Vec<_> =
+        all.filter_map(|(name, total)| Some((name.strip_prefix("user.")?.split_once('.')?, total))).collect();
+    let heading = format!("job {} INFO mapreduce.Job: Counters: {}", job.status.id, counters.len());
+    let mut lines = Vec::from_iter(counters.first().map(|_| heading));
+    for group in counters.chunk_by(|((a, _), _), ((b, _), _)| a == b) {
+        lines.push(format!("\t{}", group[0].0.0));
+        lines.extend(group.iter().map(|((_, name), total)| format!("\t\t{name}={total}")));
+    }
+    join(lines)
+}
+
 /// The summary with the conf and every counter.
 pub fn status(job: &JobDetails) -> String {
     let mut lines = vec!["conf".to_owned()];
