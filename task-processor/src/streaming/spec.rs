@@ -76,6 +76,7 @@ pub struct OutputSpec {
 impl Spec {
     pub fn parse(conf: &JobConf) -> Result<Spec> {
         properties::refuse_unsupported(conf)?;
+        FRAMINGS.iter().try_for_each(|name| framing(conf, name).map(drop))?;
         let settings = Settings(conf);
         let input = InputSpec::parse(settings)?;
         let mut warnings = Vec::new();
