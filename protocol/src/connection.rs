@@ -87,6 +87,11 @@ impl Sender {
         codec::write_frame(&mut self.0, message).map_err(mark_disconnect)
     }
 
+    /// The bytes under the frames, for tests of what a worker does with malformed ones.
+    pub fn unframed(&mut self) -> &mut dyn Write {
+        &mut self.0
+    }
+
     /// Answers a request. The client sees an error's whole chain of causes.
     pub fn reply<T: Serialize>(&mut self, result: Result<T>) -> Result<()> {
         self.send(&result.map_err(|error| format!("{error:#}")))

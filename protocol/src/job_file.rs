@@ -46,7 +46,7 @@ fn syntax_error(text: &str, error: &toml::de::Error) -> anyhow::Error {
 
 fn flatten(prefix: &str, table: Table, conf: &mut JobConf) -> Result<()> {
     for (name, value) in table {
-        let key = format!("{prefix}{}", name.trim());
+        let key = format!("{prefix}{name}");
         let text = match value {
             Value::Table(table) => {
                 flatten(&format!("{key}."), table, conf)?;

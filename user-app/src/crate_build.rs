@@ -19,7 +19,7 @@ pub fn build(folder: &Path, worker: Option<Platform>) -> Result<PathBuf> {
                 cargo().args(["zigbuild", "--help"]).output().is_ok_and(|run| run.status.success());
             ensure!(
                 has_zigbuild,
-                "the worker needs a build for {target}; install the tools for it with `pip install cargo-zigbuild`"
+                "the worker needs a build for {target}; install the tools for it with `pip install cargo-zigbuild ziglang`"
             );
             ("zigbuild", target)
         }

@@ -7,6 +7,7 @@ pub mod cli;
 mod crate_build;
 mod endpoint;
 mod runner;
+mod scaffold;
 mod shipment;
 mod submission;
 mod task_process;

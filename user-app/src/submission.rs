@@ -3,9 +3,9 @@
 use std::io::Read;
 use std::thread;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use protocol::wire::{Run, Update};
-use protocol::{Connection, JobDetails, JobId, Receiver};
+use protocol::{Connection, JobDetails, JobId, Receiver, is_disconnect};
 
 use crate::Runner;
 
@@ -56,7 +56,7 @@ impl Submission {
         input: impl Read + Send + 'static,
         observe: impl FnMut(Update) -> Result<()>,
     ) -> Result<JobDetails> {
-        self.connection.call(&Run { id: self.id, detach: false })?;
+        self.start(false)?;
         let Connection { mut receiver, mut sender } = self.connection;
         if self.reads_stdin {
             // Not joined, since a terminal may never deliver the end. Its errors come back as the job's.
@@ -70,8 +70,16 @@ impl Submission {
     /// Starts the job and leaves it to the worker, which has it safely on disk when this returns.
     pub fn detach(mut self) -> Result<JobId> {
         ensure!(!self.runner.is_embedded(), "a detached job needs a running worker-server");
-        self.connection.call(&Run { id: self.id, detach: true })?;
+        self.start(true)?;
         Ok(self.id)
+    }
+
+    fn start(&mut self, detach: bool) -> Result<()> {
+        let id = self.id;
+        self.connection.call(&Run { id, detach }).map_err(|error| match is_disconnect(&error) {
+            true => anyhow!("{error:#}; job {id} may not have started, so check its status"),
+            false => error,
+        })
     }
 }
 

@@ -2,12 +2,14 @@
 
 mod bench;
 mod daemon;
+mod fuzz;
 mod job_page;
 mod mrjob;
 mod package;
 mod services;
 mod shell;
 mod tools;
+mod worker;
 
 use std::path::PathBuf;
 
@@ -34,6 +36,10 @@ enum Command {
     JobPage,
     /// Test mrjob's Hadoop runner against the `hadoop` command
     Mrjob,
+    /// Test the worker on a full disk and across network namespaces, as root
+    TestWorker(worker::Args),
+    /// Fuzz the frame decoder, the conf parser and the spill reader
+    Fuzz(fuzz::Args),
     /// Start S3, HDFS and Spark on loopback, and run the tests that need them
     Clusters(services::Args),
     /// Build a tarball and a .deb into target/packages
@@ -47,6 +53,8 @@ fn main() -> Result<()> {
     let tools = Tools::new(&cli.tools.unwrap_or_else(|| shell::target_dir().join("tools")))?;
     match cli.command {
         Command::Bench(args) => bench::run(&args, &tools),
+        Command::TestWorker(args) => worker::run(&args, &tools),
+        Command::Fuzz(args) => fuzz::run(&args, &tools),
         Command::JobPage => job_page::run(&tools),
         Command::Clusters(args) => services::run(&args, &tools),
         Command::Mrjob => mrjob::run(&tools),

@@ -45,7 +45,8 @@ pub fn run(tools: &Tools) -> Result<Packages> {
 pub fn test(tools: &Tools) -> Result<()> {
     let Packages { tarball, deb } = run(tools)?;
     let mut tests = shell::service_tests("install::");
-    tests.env("MYMR_TARBALL", tarball).env("MYMR_DEB", deb).env("PATH", zig_path(tools)?).run()
+    tests.env("MYMR_TARBALL", tarball).env("MYMR_DEB", deb).env("PATH", zig_path(tools)?).run()?;
+    shell::service_tests("scaffold::").env("PATH", zig_path(tools)?).run()
 }
 
 /// Returns the folder of the programs.

@@ -3,3 +3,5 @@
 mod install;
 mod job_page;
 mod mrjob;
+mod scaffold;
+mod worker;

@@ -33,9 +33,7 @@ pub fn run_job(globals: &Globals, conf: &JobConf, detach: bool) -> Result<ExitCo
     let id = submission.id();
     if detach {
         submission.detach()?;
-        let answer =
-            if globals.json { render::json(&serde_json::json!({ "id": id })) } else { format!("{id}\n") };
-        io::stdout().write_all(answer.as_bytes())?;
+        globals.print(&serde_json::json!({ "id": id }), |_| format!("{id}\n"))?;
         render::note(format_args!("job {id} is on {runner}; follow it with `{command} logs {id} -f`\n"));
         return Ok(ExitCode::SUCCESS);
     }

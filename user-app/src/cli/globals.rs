@@ -1,11 +1,14 @@
 //! The flags that every command takes.
 
+use std::io::{self, Write};
 use std::path::PathBuf;
+use std::process::ExitCode;
 
 use anyhow::Result;
 use protocol::{JobConf, keys};
+use serde::Serialize;
 
-use super::wrong_call;
+use super::{render, wrong_call};
 use crate::{Runner, RunnerOptions, Target};
 
 #[derive(Clone, Debug, clap::Args)]
@@ -55,6 +58,13 @@ impl Globals {
             }
             (host, Some(port)) => Target::Worker(format!("{}:{port}", host.unwrap_or("127.0.0.1"))),
         })
+    }
+
+    /// Writes a command's result to standard output, in the form that was asked for.
+    pub fn print<T: Serialize>(&self, result: &T, for_people: impl FnOnce(&T) -> String) -> Result<ExitCode> {
+        let text = if self.json { render::json(result) } else { for_people(result) };
+        io::stdout().write_all(text.as_bytes())?;
+        Ok(ExitCode::SUCCESS)
     }
 
     /// The start of a command that reaches the same worker again.

@@ -6,7 +6,6 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use protocol::wire::Tail;
 use protocol::{JobId, JobState};
-use serde::Serialize;
 
 use super::render::{self, Bar};
 use super::{Globals, attached};
@@ -33,17 +32,17 @@ pub fn list(globals: &Globals) -> Result<ExitCode> {
     if jobs.is_empty() {
         render::note(format_args!("no jobs on {runner}\n"));
     }
-    print(globals, &jobs, |jobs| render::table(jobs))
+    globals.print(&jobs, |jobs| render::table(jobs))
 }
 
 pub fn status(globals: &Globals, job: &Selected) -> Result<ExitCode> {
-    print(globals, &globals.runner()?.job(job.id)?, render::status)
+    globals.print(&globals.runner()?.job(job.id)?, render::status)
 }
 
 pub fn cancel(globals: &Globals, job: &Selected) -> Result<ExitCode> {
     let job = globals.runner()?.cancel(job.id)?;
     let (id, state) = (job.status.id, job.status.state);
-    print(globals, &job, |_| format!("job {id} {state}\n"))?;
+    globals.print(&job, |_| format!("job {id} {state}\n"))?;
     ensure!(state == JobState::Cancelled, "job {id} had already ended");
     Ok(ExitCode::SUCCESS)
 }
@@ -82,14 +81,4 @@ pub fn logs(globals: &Globals, options: &LogOptions) -> Result<ExitCode> {
     }
     render::note(render::summary(&job));
     Ok(attached::exit_code(&job))
-}
-
-fn print<T: Serialize>(
-    globals: &Globals,
-    value: &T,
-    for_people: impl FnOnce(&T) -> String,
-) -> Result<ExitCode> {
-    let text = if globals.json { render::json(value) } else { for_people(value) };
-    io::stdout().write_all(text.as_bytes())?;
-    Ok(ExitCode::SUCCESS)
 }

@@ -5,6 +5,7 @@ mod fs;
 mod globals;
 mod hadoop;
 mod jobs;
+mod plugins;
 mod render;
 mod run;
 mod streaming;
@@ -46,6 +47,10 @@ enum Command {
     Cancel(jobs::Selected),
     /// Print a link to a read-only page about the jobs, and serve it until Ctrl-C
     Ui(ui::Options),
+    /// Make a crate with a job, a test and sample input
+    New(plugins::NewOptions),
+    /// List a plugin's logics, formats and options
+    Inspect(plugins::InspectOptions),
     /// List, copy and remove files here, on a worker, in HDFS or in S3
     #[command(subcommand)]
     Fs(fs::Command),
@@ -83,6 +88,8 @@ fn dispatch(Options { globals, command }: Options) -> Result<ExitCode> {
         Some(Command::Status(job)) => jobs::status(&globals, &job),
         Some(Command::Logs(options)) => jobs::logs(&globals, &options),
         Some(Command::Cancel(job)) => jobs::cancel(&globals, &job),
+        Some(Command::New(options)) => plugins::new(&globals, &options),
+        Some(Command::Inspect(options)) => plugins::inspect(&globals, &options),
         Some(Command::Ui(options)) => ui::run(&globals, options),
         Some(Command::Fs(command)) => fs::run(&globals, command),
         Some(Command::Hadoop(options)) => hadoop::run(&globals, options),
