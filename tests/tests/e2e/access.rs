@@ -71,6 +71,7 @@ fn the_worker_refuses_a_client_that_trusts_it_but_lacks_the_key() {
     let mut roots = rustls::RootCertStore::empty();
     let access = JobConf::read(&cluster.access_file()).unwrap();
     roots.add(PemObject::from_pem_slice(access.get("certificate").unwrap().as_bytes()).unwrap()).unwrap();
+    #[expect(deprecated, reason = "ring is the only provider in this build")]
     let config = rustls::ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
     let session = rustls::ClientConnection::new(config.into(), "mymr-worker".try_into().unwrap()).unwrap();
     let mut stream = rustls::StreamOwned::new(session, TcpStream::connect(cluster.address()).unwrap());

@@ -78,7 +78,7 @@ fn the_conf_swaps_each_component() {
     for (key, name, more, expected) in [
         // The first line is now a header.
         ("input.format.class", "csv", "", "fig\t1\npear\t1\n"),
-        ("output.format.class", "csv", "csv.header = false", "fig,1\npear,2\n"),
+        ("output.format.class", "csv", "", "key,value\nfig,1\npear,2\n"),
         // Unlike the default logic, this one has no options.
         ("user.logic.class", "wordcount-single", "wordcount.word = 'fig'", COUNTS),
     ] {
