@@ -2,8 +2,6 @@
 
 mod browser;
 
-use std::fmt::Write;
-
 use tests::{PageServer, Sandbox, TestCluster, words};
 
 use self::browser::Browser;
@@ -14,17 +12,20 @@ const MARKUP: &str = r#""><img/src=x/onerror=alert(1)></pre></title>&amp;"#;
 #[test]
 fn a_remote_workers_job_is_charted() {
     let cluster = TestCluster::new();
-    let mut text = String::new();
-    for number in 0..200_000 {
-        writeln!(
-            text,
-            "{}\tvalue {number}",
-            if number % 3 == 0 { "hot".into() } else { format!("key{}", number % 5000) }
-        )
-        .unwrap();
-    }
-    cluster.write("in.txt", text);
-    let line = "streaming -D api.password=hunter2 -input in.txt -output out -mapper cat -reducer cat -numReduceTasks 6";
+    cluster.write(
+        "in.txt",
+        (0..100_000)
+            .map(|number| {
+                format!(
+                    "hot
+key{number}
+"
+                )
+            })
+            .collect::<String>(),
+    );
+    let line =
+        "run --plugin examples --logic sort -D api.password=hunter2 --input in.txt --output out --reducers 6";
     cluster.user_app(line).succeeds();
     let access = cluster.access_file();
     let laptop = Sandbox::new();

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use anyhow::Result;
 use indicatif::{HumanBytes, HumanCount};
 use maud::{Markup, html};
-use protocol::{JobDetails, JobId, JobStatus, Report};
+use protocol::{JobDetails, JobId, JobState, JobStatus, Report};
 
 use super::charts;
 use super::layout::{self, Page};
@@ -29,13 +29,16 @@ pub fn page(runner: &Runner, id: JobId) -> Result<Page> {
         @if !report.warnings.is_empty() {
             section #warnings .notice.warning { h2 { "Warnings" } @for warning in &report.warnings { p { (warning) } } }
         }
-        section { (figures(&status, &report)) }
+        section {
+            (figures(&status, &report))
+            @if status.state == JobState::Succeeded { p #output { span.muted { "Output " } code { (report.output) } } }
+        }
         @if let Some(progress) = status.progress { section { (layout::progress(progress)) } }
         @if !report.phases.is_empty() || !report.timeline.is_empty() {
             section { h2 { "Timeline" } (charts::timeline(&report)) }
         }
         div.pair {
-            @if !report.partition_bytes.is_empty() {
+            @if report.partition_bytes.len() > 1 {
                 section { h2 { "Partition sizes" } (charts::partitions(&report.partition_bytes)) }
             }
             @if !report.heavy_keys.is_empty() {
