@@ -3,6 +3,7 @@
 Real text comes from Debian's packages; the rest is seeded. An input appears whole or not at all.
 """
 
+import codecs
 import gzip
 import os
 import random
@@ -105,11 +106,12 @@ def linux(target: Path) -> None:
 
 
 def linux_files(target: Path) -> None:
-    """The tree less the files that engines treat differently: hidden ones, links and unclean text."""
+    """The tree less the files that engines treat differently: hidden ones, links, unclean text and BOMs."""
     tree = need("linux-tree")
     for path in regular_files(tree):
         relative, raw = path.relative_to(tree), path.read_bytes()
-        if clean(raw) == raw and not any(part[0] in "._" for part in relative.parts):
+        is_hidden = any(part[0] in "._" for part in relative.parts)
+        if clean(raw) == raw and not raw.startswith(codecs.BOM_UTF8) and not is_hidden:
             (target / relative).parent.mkdir(parents=True, exist_ok=True)
             os.link(path, target / relative)
 

@@ -79,7 +79,9 @@ impl RowResult {
         let mymr = *self.engines.get(MYMR)?;
         let (peer, peer_timing) = *self.peers(row).first()?;
         let ratio = peer_timing.seconds / mymr.seconds;
-        let near_bound = self.bound_seconds.is_some_and(|bound| mymr.seconds <= bound * BOUND_SLACK);
+        // A peer that beats the bound has shown that the work costs less.
+        let bound = self.bound_seconds.map(|bound| bound.min(peer_timing.seconds));
+        let near_bound = bound.is_some_and(|bound| mymr.seconds <= bound * BOUND_SLACK);
         Some(Verdict { mymr, peer, peer_timing, ratio, met: ratio >= row.goal || near_bound })
     }
 }
@@ -120,6 +122,8 @@ mod tests {
         assert_eq!((verdict.peer, verdict.ratio, verdict.met), ("fast", 1.5, false));
         result.bound_seconds = Some(0.9);
         assert!(result.verdict(&row).unwrap().met);
+        result.engines.insert("fast".to_owned(), timing(0.5));
+        assert!(!result.verdict(&row).unwrap().met);
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use anyhow::Result;
 
 use super::results::{Results, RowResult, Timing};
-use super::suite::{MYMR, Row, Suite};
+use super::suite::{MYMR, Row, Service, Suite};
 
 /// How many times longer ten times the input may take.
 const TENFOLD_GOAL: f64 = 12.0;
@@ -18,7 +18,8 @@ pub fn terminal_line(row: &Row, result: &RowResult, cores: usize) -> String {
         parts.push(format!("{:5.2}x goal {:<4} {outcome:<6}", verdict.ratio, row.goal));
     }
     if let Some(timing) = result.engines.get(MYMR) {
-        parts.push(format!("{MYMR} {} serial {}", figures(timing), serial_share(timing, cores)));
+        let [memory, serial] = usage(row, timing, cores);
+        parts.push(format!("{MYMR} {} s {memory} serial {serial}", seconds(timing.seconds)));
     }
     parts.extend(result.peers(row).iter().map(|(peer, timing)| format!("{peer} {}", figures(timing))));
     parts.extend(result.bound_seconds.map(|bound| format!("bound {} s", seconds(bound))));
@@ -82,6 +83,7 @@ pub fn markdown(suite: &Suite, results: &Results) -> Result<String> {
                 true => "at its bound",
                 false => "**missed**",
             };
+            let [memory, serial] = usage(row, &verdict.mymr, results.cores);
             let cells = [
                 row.title.clone(),
                 size(result.input_bytes),
@@ -89,8 +91,8 @@ pub fn markdown(suite: &Suite, results: &Results) -> Result<String> {
                 timed(title(verdict.peer), verdict.peer_timing.seconds),
                 format!("{:.2}x", verdict.ratio),
                 format!("{}x, {outcome}", row.goal),
-                format!("{} / {}", size(verdict.mymr.peak_bytes), size(verdict.peer_timing.peak_bytes)),
-                serial_share(&verdict.mymr, results.cores),
+                format!("{memory} / {}", size(verdict.peer_timing.peak_bytes)),
+                serial,
                 slower.chain(bound).collect::<Vec<_>>().join(", "),
             ];
             writeln!(page, "| {} |", cells.join(" | "))?;
@@ -120,6 +122,10 @@ pub fn size(bytes: u64) -> String {
     }
 }
 
-fn serial_share(timing: &Timing, cores: usize) -> String {
-    timing.serial_share(cores).map_or_else(|| "-".to_owned(), |share| format!("{:.0}%", share * 100.0))
+/// mymr's peak memory and serial share. Those of a client say nothing about the worker that did the job.
+fn usage(row: &Row, timing: &Timing, cores: usize) -> [String; 2] {
+    let serial = timing.serial_share(cores).map(|share| format!("{:.0}%", share * 100.0));
+    let is_whole = row.service != Some(Service::Worker);
+    [Some(size(timing.peak_bytes)), serial]
+        .map(|text| text.filter(|_| is_whole).unwrap_or_else(|| "-".to_owned()))
 }
