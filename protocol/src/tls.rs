@@ -90,9 +90,9 @@ fn establish(mut session: rustls::Connection, socket: Arc<TcpStream>) -> Result<
         let Err(error) = session.complete_io(&mut timed) else { continue };
         match error.get_ref().and_then(|inner| inner.downcast_ref()) {
             Some(rustls::Error::InvalidCertificate(_) | rustls::Error::AlertReceived(_)) => {
-                bail!("the two sides have different credentials")
+                bail!("the two sides have different credentials; copy the worker's current access file")
             }
-            _ => return Err(error).context("the TLS handshake failed"),
+            _ => bail!("the other side is not mymr, or has too many connections: {error}"),
         }
     }
     socket.set_read_timeout(None)?;

@@ -145,3 +145,33 @@ impl Request for AskPlatform {
     const COMMAND: Command = *b"sysinfo";
     type Reply = Platform;
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::codec::write_frame;
+
+    /// If this fails, raise [`VERSION`] and bring the example in `docs/protocol.md` up to date.
+    #[test]
+    fn the_frames_of_this_version_do_not_change() {
+        fn check<R: Request>(request: R, expected: &[u8]) {
+            let mut frame = Vec::new();
+            write_frame(&mut frame, &(R::COMMAND, request)).unwrap();
+            assert_eq!(frame.escape_ascii().to_string(), expected.escape_ascii().to_string());
+        }
+        assert_eq!(VERSION, 1);
+        let (digest, hash) = (Digest::of(&b""[..]).unwrap(), *blake3::hash(b"").as_bytes());
+        check(Upload { digest, size: 300 }, &[&b"\0\0\0\x2ajarfile"[..], &hash, b"\xfb\x2c\x01"].concat());
+        let submit = Submit {
+            conf: JobConf::from_iter([("k", "v")]),
+            plugin: None,
+            side_files: vec![SideFile { alias: "a".into(), digest, kind: SideFileKind::Archive }],
+            caller: Some(Caller { folder: "/".into(), environment: Vec::new() }),
+        };
+        check(
+            submit,
+            &[&b"\0\0\0\x35jobconf\x01\x01k\x01v\0\x01\x01a"[..], &hash, b"\x02\x01\x01/\0"].concat(),
+        );
+        check(Run { id: 7, detach: false }, b"\0\0\0\x09job2run\x07\0");
+    }
+}

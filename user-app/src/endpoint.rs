@@ -126,12 +126,8 @@ impl Server {
     }
 
     fn authenticate(&self, socket: TcpStream) -> Result<(Connection, bool)> {
-        let mut connection = Connection::over_tls(socket, &self.access).map_err(|error| {
-            let path = self.access_path.display();
-            anyhow!(
-                "cannot log in to {} with {path}: {error:#}; use that worker's current access file",
-                self.address
-            )
+        let mut connection = Connection::over_tls(socket, &self.access).with_context(|| {
+            format!("cannot log in to {} with {}", self.address, self.access_path.display())
         })?;
         let same_place =
             connection.greet().with_context(|| format!("cannot use the worker at {}", self.address))?;

@@ -16,6 +16,8 @@ use crate::worker::FOREIGN_JOB_INTERVAL;
 /// Acknowledges `job2run` and stays with the job until it ends.
 pub fn attach(job: &Job, input: Option<InputFeed>, connection: &mut Connection) -> Result<()> {
     let Connection { receiver, sender } = connection;
+    let log = Log::open(&job.folder, None)?;
+    sender.reply(Ok(()))?;
     thread::scope(|scope| {
         if let Some(mut input) = input {
             scope.spawn(move || {
@@ -28,8 +30,6 @@ pub fn attach(job: &Job, input: Option<InputFeed>, connection: &mut Connection) 
                 receiver.drain();
             });
         }
-        let log = Log::open(&job.folder, None)?;
-        sender.reply(Ok(()))?;
         relay(job, log, true, sender)
     })
 }

@@ -257,6 +257,8 @@ fn store(task_dir: &TaskDir, id: JobId, request: Submit, owner: Owner, data_dir:
     let confined = caller.is_none();
     let (base, environment) =
         caller.map_or((data_dir.to_owned(), None), |caller| (caller.folder, Some(caller.environment)));
+    // An embedded worker has its client's environment already, so none need touch the disk.
+    let environment = environment.filter(|_| owner == Owner::Server);
     let mut secrets = File::options().write(true).create_new(true).mode(0o600).open(folder.secrets())?;
     codec::write_frame(&mut secrets, &Secrets { conf, environment })?;
 

@@ -106,7 +106,12 @@ pub fn wait_until_gone(folder: &JobFolder) {
 pub fn terminate_foreign(folder: &JobFolder) {
     let is_running = File::open(folder.task_lock()).and_then(|file| try_lock(&file)).is_ok_and(|free| !free);
     let guardian = || Pid::from_raw(fs::read_to_string(folder.task_lock()).ok()?.trim().parse().ok()?);
-    if is_running && let Some(guardian) = guardian() {
+    // The id could be that of another process namespace.
+    let is_task = |process: &Pid| {
+        let command = fs::read(format!("/proc/{}/cmdline", process.as_raw_pid()));
+        command.is_ok_and(|command| command.ends_with(b"--supervised\0"))
+    };
+    if is_running && let Some(guardian) = guardian().filter(is_task) {
         let _ = kill_process(guardian, Signal::TERM);
     }
 }

@@ -13,7 +13,7 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::{FileExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use protocol::{JobConf, JobDetails, JobFolder, JobId, JobState, JobStatus, Progress};
 use storage::TASK_DIR_MARKER;
 
@@ -58,10 +58,7 @@ impl TaskDir {
                 let has_others =
                     fs::read_dir(&self.0)?.flatten().any(|entry| entry.file_name() != "README.md");
                 // Another worker may be at the same step, and it writes the marker first.
-                ensure!(
-                    !has_others || marker.exists(),
-                    "it holds other files; name another with MYMR_TASK_DIR or worker-server's --task-dir"
-                );
+                ensure!(!has_others || marker.exists(), "it holds other files");
                 File::create(marker)?;
             }
             fs::set_permissions(&self.0, Permissions::from_mode(0o700))?;
@@ -73,7 +70,13 @@ impl TaskDir {
             }
             Ok(())
         };
-        prepare().with_context(|| format!("cannot use {} as the task directory", self.0.display()))
+        prepare().map_err(|error| {
+            anyhow!(
+                "cannot use {} as the task directory: {error}; name another with MYMR_TASK_DIR, or with \
+                 worker-server's --task-dir",
+                self.0.display()
+            )
+        })
     }
 
     pub fn lock_for_server(&self) -> Result<File> {

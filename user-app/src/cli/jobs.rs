@@ -1,6 +1,6 @@
 //! `user-app jobs`, `status`, `logs` and `cancel`.
 
-use std::io::{self, Write};
+use std::io;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
