@@ -11,16 +11,18 @@ use tests::{Outcome, Running, Sandbox, cargo, workspace};
 const TEXT: &str = "pear fig\npear\n";
 const COUNTS: &str = "fig\t1\npear\t2\n";
 
-/// Installs the commit that is checked out. A debug build lets it share the workspace's dependencies.
+/// Installs the commit that is checked out. It is a debug build, to save CI several minutes.
 #[test]
 fn from_git() {
     let home = Home::new();
+    // Cargo takes a git checkout never to change, so a used build folder would supply another commit's crates.
+    let build = tempfile::tempdir_in(scratch()).unwrap();
     let status = cargo()
         .args(["install", "--locked", "--debug", "--git", &format!("file://{}", workspace().display())])
         .args(["user-app", "worker-server", "task-processor", "--root"])
         .arg(home.0.path(".local"))
         .arg("--target-dir")
-        .arg(scratch().parent().unwrap())
+        .arg(build.path())
         .status();
     assert!(status.unwrap().success());
     home.check_product();
@@ -28,8 +30,7 @@ fn from_git() {
 
 #[test]
 fn from_the_tarball() {
-    let home = Home::new();
-    home.shell(r#"mkdir .local && tar -xf "$MYMR_TARBALL" --strip-components=1 -C .local"#).succeeds();
+    let home = Home::with_tarball();
     home.check_product();
 
     home.shell(".local/lib/mymr/bin/hadoop fs -put in.txt /in.txt").succeeds();
@@ -40,6 +41,22 @@ fn from_the_tarball() {
     let complete = "source .local/share/bash-completion/completions/user-app.bash
         COMP_WORDS=(user-app stre) COMP_CWORD=1; _user__app user-app stre user-app; echo $COMPREPLY";
     assert_eq!(home.shell(complete).succeeds().text(), "streaming\n");
+}
+
+/// The worker asks `getconf` for its glibc, so a script of that name makes it an old server.
+#[test]
+fn a_crate_is_built_for_the_workers_older_glibc() {
+    let home = Home::with_tarball();
+    home.0.write("old/getconf", "#!/bin/sh\necho glibc 2.17\n");
+    let start = "chmod +x old/getconf; PATH=$PWD/old:$PATH exec worker-server --listen 127.0.0.1:0";
+    let mut worker = Running::start(&mut home.bash(start));
+    worker.wait_for_line("listening on ");
+
+    let job =
+        "user-app new my-job >&2; user-app --worker 127.0.0.1 run --plugin my-job --input in.txt --output -";
+    assert_eq!(home.shell(job).succeeds().text(), COUNTS);
+    let newest = "readelf --version-info task/job.so | grep -o 'GLIBC_[0-9.]*' | sed 's/GLIBC_2.//' | sort -n | tail -1";
+    assert!(home.shell(newest).succeeds().text().trim().parse::<u32>().unwrap() <= 17);
 }
 
 /// Unpacks the package rather than installing it, and starts the worker as its unit would.
@@ -65,6 +82,12 @@ impl Home {
     fn new() -> Home {
         let home = Home(Sandbox::new());
         home.0.write("in.txt", TEXT);
+        home
+    }
+
+    fn with_tarball() -> Home {
+        let home = Home::new();
+        home.shell(r#"mkdir .local && tar -xf "$MYMR_TARBALL" --strip-components=1 -C .local"#).succeeds();
         home
     }
 
@@ -121,7 +144,6 @@ impl Home {
             );
         }
         bash.env_remove("XDG_CONFIG_HOME").env_remove("XDG_DATA_HOME").env_remove("LD_LIBRARY_PATH");
-        bash.env("CARGO_TARGET_DIR", scratch().join("scaffold"));
         bash
     }
 }
