@@ -24,6 +24,10 @@ pub const MEMORY: &str = "job.memory";
 pub const TIME_LIMIT: &str = "job.time.limit";
 /// `true` for a Hadoop Streaming job, which has no plugin.
 pub const STREAMING: &str = "job.streaming";
+/// The Spark master that runs the job's tasks, as `spark-submit --master` takes it.
+pub const SPARK_MASTER: &str = "job.spark.master";
+/// More words for `spark-submit`, quoted as for a shell.
+pub const SPARK_OPTIONS: &str = "job.spark.options";
 
 /// Every key above. The client or the worker reads some of them, so the engine never calls these unread.
 pub const CORE: &[&str] = &[
@@ -44,6 +48,8 @@ pub const CORE: &[&str] = &[
     MEMORY,
     TIME_LIMIT,
     STREAMING,
+    SPARK_MASTER,
+    SPARK_OPTIONS,
 ];
 
 /// The plugins that are linked into the task process and need no upload.

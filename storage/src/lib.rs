@@ -11,6 +11,7 @@ mod hadoop_conf;
 mod input;
 mod location;
 mod output;
+mod parallel;
 mod store;
 
 use std::path::{Path, PathBuf};
@@ -22,7 +23,11 @@ pub use guard::TASK_DIR_MARKER;
 pub use hadoop_conf::{default_fs, read_hadoop_conf};
 pub use input::InputFile;
 pub use location::{Entry, Kind, Location, Status};
-pub use output::{Attempt, Layout, OutputRequest, OutputTicket, Recovery, StagedOutput, recover};
+pub use output::{
+    Attempt, FinishedAttempts, Layout, OutputRequest, OutputTicket, Recovery, StagedOutput, needs_recovery,
+    recover,
+};
+pub use parallel::in_parallel;
 pub use store::FileWriter;
 
 /// The bytes that one open reader of S3 or HDFS holds at most.
@@ -62,10 +67,32 @@ impl Storage {
     /// Splits `path` into the folder that it starts from and the rest.
     fn split_start<'a>(&self, path: &'a str) -> Result<(Location, &'a str)> {
         ensure!(!path.is_empty(), "a path is empty; is a shell variable unset?");
+        refuse_credentials(path)?;
         Ok(match Location::split_url(path)? {
             Some(parts) => parts,
             None if path.starts_with('/') => (Location::local("/"), path),
             None => (Location::local(&self.base), path),
         })
+    }
+}
+
+/// Refuses a URL of the form `s3://KEY:SECRET@bucket/`, without repeating it. A secret may hold slashes.
+pub fn refuse_credentials(path: &str) -> Result<()> {
+    let before_at = path.split_once("://").and_then(|(_, rest)| Some(rest.split_once('@')?.0));
+    let is_login = |text: &str| match text.split('/').next().and_then(|start| start.rsplit_once(':')) {
+        Some((_, port)) if port.parse::<u16>().is_err() && !port.ends_with(']') => true,
+        _ => !text.contains('/'),
+    };
+    ensure!(!before_at.is_some_and(is_login), "a URL must not hold credentials; put them in the environment");
+    Ok(())
+}
+
+#[test]
+fn only_a_login_in_a_url_is_refused() {
+    for path in ["s3://KEY:secret@bucket/a", "s3a://KEY:sec/ret@bucket", "hdfs://ann@host/"] {
+        assert!(refuse_credentials(path).is_err(), "{path}");
+    }
+    for path in ["s3://bucket/ann@example.com", "hdfs://host:9000/a@b", "file:///a:b@c", "a:b@c"] {
+        assert!(refuse_credentials(path).is_ok(), "{path}");
     }
 }

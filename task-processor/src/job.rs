@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use protocol::{JobConf, JobFolder, keys};
+use protocol::{JobConf, JobFolder, Launch, keys};
 use storage::Storage;
 
 use crate::monitor::Monitor;
@@ -25,17 +25,28 @@ pub struct Job {
     pub threads: usize,
     pub memory: usize,
     pub only_split: Option<usize>,
+    pub uses_cluster: bool,
     pub monitor: Arc<Monitor>,
     first_failure: OnceLock<String>,
 }
 
 impl Job {
     pub fn open(folder: &JobFolder, workspace: &JobFolder, monitor: Arc<Monitor>) -> Result<Job> {
-        let launch = folder.read_launch()?;
+        Job::new(folder.read_conf()?, &folder.read_launch()?, folder, workspace, monitor)
+    }
+
+    pub fn new(
+        conf: JobConf,
+        launch: &Launch,
+        folder: &JobFolder,
+        workspace: &JobFolder,
+        monitor: Arc<Monitor>,
+    ) -> Result<Job> {
         let storage = Storage::new(&launch.base, launch.confined)?;
         let memory = launch.memory as usize;
         Ok(Job {
-            conf: folder.read_conf()?,
+            uses_cluster: conf.get(keys::SPARK_MASTER).is_some(),
+            conf,
             folder: folder.clone(),
             workspace: workspace.clone(),
             output_storage: storage.clone(),
@@ -127,6 +138,7 @@ impl Job {
             threads,
             memory,
             only_split: None,
+            uses_cluster: false,
             monitor: Monitor::start(None),
             first_failure: OnceLock::new(),
         }

@@ -9,6 +9,7 @@
 //! ```
 
 mod cli;
+mod cluster;
 mod compression;
 mod crash;
 mod guardian;
@@ -22,6 +23,7 @@ mod shuffle;
 pub mod streaming;
 
 pub use cli::main;
+pub use compression::Codec;
 pub use plugin::{Description, inspect};
 #[doc(hidden)]
 pub use shuffle::fuzz_spill_reader;

@@ -111,6 +111,13 @@ impl Monitor {
     }
 }
 
+impl Span<'_> {
+    /// Ends a span for work that was done elsewhere, and took this long.
+    pub fn started_ago(mut self, seconds: f64) {
+        self.span.start = (self.span.start - seconds).max(0.0);
+    }
+}
+
 impl Drop for Span<'_> {
     fn drop(&mut self) {
         let span = TaskSpan { end: self.monitor.seconds(), ..self.span.clone() };

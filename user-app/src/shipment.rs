@@ -14,6 +14,10 @@ use crate::{Runner, Submission, crate_build};
 
 pub fn submit(runner: &Runner, conf: &JobConf) -> Result<Submission> {
     limits::check_conf(conf)?;
+    // Before the conf is stored, or a path is quoted in an error.
+    for key in [keys::INPUT, keys::OUTPUT, keys::FILES, keys::ARCHIVES] {
+        conf.list(key).into_iter().try_for_each(storage::refuse_credentials)?;
+    }
     let platform = || runner.is_remote().then(|| runner.call(&AskPlatform)).transpose();
     let library = conf.get(keys::PLUGIN).map(|plugin| find_library(plugin, platform)).transpose()?.flatten();
 

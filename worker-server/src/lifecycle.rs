@@ -69,7 +69,7 @@ pub fn resume(worker: &Arc<Worker>, job: &Arc<Job>) -> Result<()> {
     }
     task::wait_until_gone(&job.folder);
     let can_run = !record.status.state.has_ended() && job.stop_reason().is_none();
-    if !can_run || !matches!(clean_up(job), Ok(Recovery::NotCommitted)) {
+    if !can_run || !matches!(clean_up(worker, job), Ok(Recovery::NotCommitted)) {
         bury(worker, job);
         return Ok(());
     }
@@ -116,7 +116,7 @@ fn attempt(worker: &Worker, job: &Job, ticket: &Ticket, input: Option<TaskInput>
 
 /// Decides the outcome of a job whose processes are gone.
 fn conclude(worker: &Worker, job: &Job, mut report: Report) {
-    let committed = match clean_up(job) {
+    let committed = match clean_up(worker, job) {
         Ok(recovery) => matches!(recovery, Recovery::Committed),
         Err(error) => {
             report.warnings.push(format!("cannot clean up after the job: {error:#}"));
@@ -152,8 +152,9 @@ fn conclude(worker: &Worker, job: &Job, mut report: Report) {
     end(worker, job, state, Report { failure: cause, ..report });
 }
 
-fn clean_up(job: &Job) -> Result<Recovery> {
+fn clean_up(worker: &Worker, job: &Job) -> Result<Recovery> {
     let removed = remove_tree(&job.folder.scratch());
+    task::recover_remote_output(&worker.task_command, job)?;
     let recovery = storage::recover(&job.folder.staging_record())?;
     if let Err(error) = removed {
         warn!("job {}: cannot remove its scratch files: {error}", job.id);

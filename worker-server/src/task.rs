@@ -12,10 +12,10 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStderr, ChildStdout, Command, ExitStatus, Stdio};
 use std::thread;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use log::Level;
 use protocol::limits::MAX_LOG;
-use protocol::{Event, JobFolder, Report, codec};
+use protocol::{Event, JobFolder, Report, codec, keys};
 use rustix::io::retry_on_intr;
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, kill_process_group, waitid};
 use signal_hook::consts::SIGKILL;
@@ -116,12 +116,33 @@ pub fn terminate_foreign(folder: &JobFolder) {
     }
 }
 
-fn spawn(task_command: &TaskCommand, job: &Job, base: &Path, input: Option<TaskInput>) -> Result<Child> {
-    let mut command = Command::new(&task_command.program);
-    command.args(&task_command.arguments).arg(job.folder.path()).arg("--supervised");
-    if let Some(environment) = job.folder.read_secrets()?.and_then(|secrets| secrets.environment) {
-        command.env_clear().envs(environment);
+/// S3 and HDFS are reached with the job's own credentials, so a task process cleans up there.
+pub fn recover_remote_output(task_command: &TaskCommand, job: &Job) -> Result<()> {
+    let is_remote = || {
+        job.folder
+            .read_conf()
+            .is_ok_and(|conf| conf.get(keys::OUTPUT).is_some_and(|path| path.contains(":/")))
+    };
+    if storage::needs_recovery(&job.folder.staging_record()) && is_remote() {
+        let output = task_command.for_job(job, "--recover")?.stdin(Stdio::null()).output()?;
+        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim_end());
     }
+    Ok(())
+}
+
+impl TaskCommand {
+    fn for_job(&self, job: &Job, mode: &str) -> Result<Command> {
+        let mut command = Command::new(&self.program);
+        command.args(&self.arguments).arg(job.folder.path()).arg(mode);
+        if let Some(environment) = job.folder.read_secrets()?.and_then(|secrets| secrets.environment) {
+            command.env_clear().envs(environment);
+        }
+        Ok(command)
+    }
+}
+
+fn spawn(task_command: &TaskCommand, job: &Job, base: &Path, input: Option<TaskInput>) -> Result<Child> {
+    let mut command = task_command.for_job(job, "--supervised")?;
     command.stdin(input.map_or_else(Stdio::null, |TaskInput(socket)| OwnedFd::from(socket).into()));
     command.stdout(Stdio::piped()).stderr(Stdio::piped()).current_dir(base).process_group(0);
     command

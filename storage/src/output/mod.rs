@@ -8,9 +8,7 @@ mod uploads;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
-use std::thread;
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
@@ -40,8 +38,7 @@ pub struct StagedOutput {
     ticket: OutputTicket,
     overwrite: bool,
     record: PathBuf,
-    /// By part.
-    accepted: Arc<Mutex<BTreeMap<String, Attempt>>>,
+    accepted: FinishedAttempts,
 }
 
 /// Lets a task on another machine write into a staged output. Any number of attempts may write the same
@@ -61,6 +58,10 @@ pub struct Attempt {
     /// Empty for [`Layout::File`].
     part: String,
 }
+
+/// The last finished attempt at each part. Clones share them.
+#[derive(Clone, Default)]
+pub struct FinishedAttempts(Arc<Mutex<BTreeMap<String, Attempt>>>);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Recovery {
@@ -100,7 +101,8 @@ impl StagedOutput {
         let ticket = OutputTicket { target, layout, folder: parent.join(temporary_name()) };
         // The record comes first, so that nothing is ever staged without one.
         record::create(record, &ticket)?;
-        let output = StagedOutput { ticket, overwrite, record: record.to_owned(), accepted: Arc::default() };
+        let output =
+            StagedOutput { ticket, overwrite, record: record.to_owned(), accepted: Default::default() };
         let prepared = output.ticket.committer().prepare();
         prepared.with_context(|| format!("cannot write the output {}", output.ticket.target))?;
         Ok(output)
@@ -108,12 +110,7 @@ impl StagedOutput {
 
     /// `part` is `None` for [`Layout::File`]. A writer that is dropped unfinished does not count.
     pub fn create(&self, part: Option<&str>) -> Result<Box<dyn FileWriter>> {
-        let (attempt, writer) = self.ticket.create(part)?;
-        let accepted = self.accepted.clone();
-        Ok(on_finish(writer, move || {
-            accepted.lock().unwrap_or_else(PoisonError::into_inner).insert(attempt.part.clone(), attempt);
-            Ok(())
-        }))
+        self.ticket.create(part, &self.accepted)
     }
 
     pub fn ticket(&self) -> &OutputTicket {
@@ -122,16 +119,16 @@ impl StagedOutput {
 
     /// Makes a finished attempt part of the output, in the place of any other attempt at its part.
     pub fn accept(&self, attempt: Attempt) {
-        self.accepted.lock().unwrap_or_else(PoisonError::into_inner).insert(attempt.part.clone(), attempt);
+        self.accepted.add(attempt);
     }
 
     /// Makes the output appear.
     pub fn commit(self) -> Result<()> {
         let commit = || {
             let committer = self.ticket.committer();
-            let accepted = self.accepted.lock().unwrap_or_else(PoisonError::into_inner);
+            let accepted = self.accepted.take();
             ensure!(self.ticket.layout == Layout::Parts || accepted.len() == 1, "its file was not finished");
-            committer.seal(&Vec::from_iter(accepted.values().cloned()))?;
+            committer.seal(&accepted)?;
             // The target may have changed while the job ran.
             let exists = refusal::check(&self.ticket.target, self.overwrite, &[])?;
             record::set_state(&self.record, State::Committing)?;
@@ -154,12 +151,27 @@ impl Drop for StagedOutput {
     }
 }
 
+impl FinishedAttempts {
+    pub fn take(&self) -> Vec<Attempt> {
+        std::mem::take(&mut *self.0.lock().unwrap_or_else(PoisonError::into_inner)).into_values().collect()
+    }
+
+    fn add(&self, attempt: Attempt) {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).insert(attempt.part.clone(), attempt);
+    }
+}
+
 impl OutputTicket {
-    pub fn create(&self, part: Option<&str>) -> Result<(Attempt, Box<dyn FileWriter>)> {
+    /// Finishing the writer adds its attempt to `finished`.
+    pub fn create(&self, part: Option<&str>, finished: &FinishedAttempts) -> Result<Box<dyn FileWriter>> {
         let attempt = Attempt { id: temporary_name(), part: part.unwrap_or_default().to_owned() };
         let name = self.target.join(&attempt.part).to_string();
         let writer = self.committer().create(&attempt).with_context(|| format!("cannot create {name}"))?;
-        Ok((attempt, Box::new(NamedWriter { writer, name })))
+        let finished = finished.clone();
+        Ok(on_finish(Box::new(NamedWriter { writer, name }), move || {
+            finished.add(attempt);
+            Ok(())
+        }))
     }
 
     fn committer(&self) -> Box<dyn Committer + '_> {
@@ -175,7 +187,7 @@ impl OutputTicket {
 pub fn recover(path: &Path) -> Result<Recovery> {
     let Some((description, mut state)) = record::read(path)? else { return Ok(Recovery::NotCommitted) };
     // A clean record is not even parsed, because that needs the store's credentials.
-    if !matches!(state, State::CommittedAndClean | State::AbandonedAndClean) {
+    if !state.is_clean() {
         let ticket: OutputTicket =
             serde_json::from_slice(&description).with_context(|| format!("cannot use {}", path.display()))?;
         let committer = ticket.committer();
@@ -191,21 +203,7 @@ pub fn recover(path: &Path) -> Result<Recovery> {
     Ok(if state == State::CommittedAndClean { Recovery::Committed } else { Recovery::NotCommitted })
 }
 
-/// Maps `items` on enough threads to hide a remote store's round trips. The results come in any order.
-fn in_parallel<T: Sync, R: Send>(items: &[T], request: impl Fn(&T) -> Result<R> + Sync) -> Result<Vec<R>> {
-    const MAX_THREADS: usize = 64;
-    let next = AtomicUsize::new(0);
-    let work = || {
-        let claimed = std::iter::from_fn(|| items.get(next.fetch_add(1, Ordering::Relaxed)));
-        claimed.map(&request).collect::<Result<Vec<R>>>()
-    };
-    thread::scope(|scope| {
-        let helpers: Vec<_> =
-            (0..(items.len() / 2).min(MAX_THREADS - 1)).map(|_| scope.spawn(work)).collect();
-        let mut results = work()?;
-        for helper in helpers {
-            results.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
-        }
-        Ok(results)
-    })
+/// Whether [`recover`] would have to reach the store.
+pub fn needs_recovery(record: &Path) -> bool {
+    record::read(record).is_ok_and(|found| found.is_some_and(|(_, state)| !state.is_clean()))
 }

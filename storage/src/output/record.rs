@@ -26,6 +26,12 @@ pub(super) enum State {
 const STATES: [State; 5] =
     [State::Staging, State::Committing, State::Committed, State::CommittedAndClean, State::AbandonedAndClean];
 
+impl State {
+    pub fn is_clean(self) -> bool {
+        matches!(self, State::CommittedAndClean | State::AbandonedAndClean)
+    }
+}
+
 pub(super) fn create(path: &Path, ticket: &OutputTicket) -> Result<()> {
     let mut text = serde_json::to_vec(ticket)?;
     text.extend([b'\n', State::Staging as u8]);

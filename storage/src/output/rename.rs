@@ -12,8 +12,8 @@
 
 use anyhow::{Context, Result};
 
-use super::{Attempt, Committer, Layout, OutputTicket, SUCCESS, in_parallel};
-use crate::{FileWriter, Location};
+use super::{Attempt, Committer, Layout, OutputTicket, SUCCESS};
+use crate::{FileWriter, Location, in_parallel};
 
 pub(super) struct ByRename<'a>(pub &'a OutputTicket);
 

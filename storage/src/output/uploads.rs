@@ -3,7 +3,7 @@
 //!
 //! ```text
 //! .mymr-ID/ATTEMPT   an upload, noted when it begins and again when its bytes are all sent
-//! .mymr-ID/plan      the accepted uploads
+//! .mymr-ID/plan      the accepted uploads; it exists for as long as attempts may begin
 //! ```
 //!
 //! Completing many uploads is not atomic, so `_SUCCESS` is absent while it goes on, and a commit that was
@@ -16,9 +16,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde::de::DeserializeOwned;
 
-use super::{Attempt, Committer, Layout, OutputTicket, SUCCESS, in_parallel, refusal};
-use crate::FileWriter;
+use super::{Attempt, Committer, Layout, OutputTicket, SUCCESS, refusal};
+use crate::store::Store;
 use crate::store::s3::{Bucket, Upload, UploadWriter};
+use crate::{FileWriter, in_parallel};
 
 pub(super) struct ByUploads<'a> {
     pub bucket: &'a Bucket,
@@ -30,17 +31,16 @@ const PLAN: &str = "plan";
 impl Committer for ByUploads<'_> {
     /// Tries out both rights that the commit will need.
     fn prepare(&self) -> Result<()> {
-        self.bucket.put(&self.note(PLAN), Vec::new())?;
-        self.bucket.delete([&*self.note(PLAN)])
+        self.bucket.delete([&*self.note(PLAN)])?;
+        self.bucket.put(&self.note(PLAN), Vec::new())
     }
 
     fn create(&self, attempt: &Attempt) -> Result<Box<dyn FileWriter>> {
         let path = self.ticket.target.join(&attempt.part).path;
         let upload = Upload::begin(self.bucket, &path)?;
-        let text = serde_json::to_vec(&upload)?;
-        let writer = UploadWriter::new(self.bucket, &path, Some(upload));
         let note = self.note(&attempt.id);
-        self.bucket.put(&note, text)?;
+        put_note(self.bucket, &note, &upload)?;
+        let writer = UploadWriter::new(self.bucket, &path, Some(upload));
         Ok(Box::new(OpenUpload { writer, bucket: self.bucket.clone(), note }))
     }
 
@@ -81,9 +81,11 @@ impl Committer for ByUploads<'_> {
     }
 
     fn clean_up(&self) -> Result<()> {
-        let mut notes = self.ticket.folder.list()?;
-        notes.retain(|note| note.location.name() != PLAN);
-        in_parallel(&notes, |note| self.read::<Upload>(note.location.name())?.abort(self.bucket))?;
+        self.bucket.delete([&*self.note(PLAN)])?;
+        in_parallel(&self.ticket.folder.list()?, |note| match self.bucket.get(&note.location.path)? {
+            Some(text) => serde_json::from_slice::<Upload>(&text)?.abort(self.bucket),
+            None => Ok(()),
+        })?;
         self.ticket.folder.remove()
     }
 }
@@ -99,6 +101,14 @@ impl ByUploads<'_> {
             &text.with_context(|| format!("{} was removed while the job ran", self.ticket.folder))?,
         )?)
     }
+}
+
+/// Either cleaning up sees the note, or this sees that cleaning up has begun and takes the upload back.
+fn put_note(bucket: &Bucket, note: &Path, upload: &Upload) -> Result<()> {
+    let noted = bucket
+        .put(note, serde_json::to_vec(upload)?)
+        .and_then(|()| bucket.stat(&note.with_file_name(PLAN))?.context("the job has ended"));
+    noted.map(drop).inspect_err(|_| drop(upload.abort(bucket).and_then(|()| bucket.delete([note]))))
 }
 
 struct OpenUpload {
@@ -119,6 +129,6 @@ impl Write for OpenUpload {
 
 impl FileWriter for OpenUpload {
     fn finish(self: Box<Self>) -> Result<()> {
-        self.bucket.put(&self.note, serde_json::to_vec(&self.writer.into_upload()?)?)
+        put_note(&self.bucket, &self.note, &self.writer.into_upload()?)
     }
 }

@@ -22,14 +22,21 @@ pub(super) struct Hdfs {
     client: Client,
 }
 
-/// The waits before each further try of a read that failed on the network.
+/// The waits before each further try of a read from DataNodes. The library retries calls to the NameNode.
 const RETRY_WAITS: [Duration; 3] =
     [Duration::from_millis(100), Duration::from_millis(500), Duration::from_secs(2)];
 
 impl Hdfs {
     pub fn new(root: &str) -> Result<Hdfs> {
-        let client = ClientBuilder::new().with_url(root).with_io_runtime(RUNTIME.handle().clone()).build()?;
-        Ok(Hdfs { root: root.to_owned(), client })
+        let builder = || ClientBuilder::new().with_url(root).with_io_runtime(RUNTIME.handle().clone());
+        // The usual settings wait minutes for a NameNode to come back. That suits a running job, but a wrong
+        // address should fail at once.
+        let impatient = builder().with_config([
+            ("dfs.client.failover.max.attempts", "3"),
+            ("dfs.client.failover.sleep.base.millis", "200"),
+        ]);
+        Hdfs { root: root.to_owned(), client: impatient.build()? }.stat(Path::new("/"))?;
+        Ok(Hdfs { root: root.to_owned(), client: builder().build()? })
     }
 
     fn call<T>(&self, request: impl Future<Output = hdfs_native::Result<T>>) -> Result<T> {
@@ -51,7 +58,7 @@ impl Store for Hdfs {
     fn stat(&self, path: &Path) -> Result<Option<Status>> {
         let path = as_text(path)?;
         self.call(async {
-            match retry(|| self.client.get_file_info(path)).await {
+            match self.client.get_file_info(path).await {
                 Err(HdfsError::FileNotFound(_)) => Ok(None),
                 status => status.map(|status| Some(status_of(&status))),
             }
@@ -60,7 +67,7 @@ impl Store for Hdfs {
 
     fn list(&self, folder: &Path) -> Result<Vec<(OsString, Status)>> {
         let folder = as_text(folder)?;
-        let children = self.call(retry(|| self.client.list_status(folder, false)))?;
+        let children = self.call(self.client.list_status(folder, false))?;
         let name = |child: &FileStatus| child.path.rsplit('/').next().unwrap_or_default().into();
         Ok(children.iter().map(|child| (name(child), status_of(child))).collect())
     }
@@ -68,7 +75,7 @@ impl Store for Hdfs {
     fn open(&self, path: &Path, status: &Status, range: Range<u64>) -> Result<Box<dyn Read + Send>> {
         let text = as_text(path)?;
         // The reader is bound to the file's blocks, so one check after opening it is enough.
-        let file = self.call(retry(|| self.client.read(text))).map(Arc::new);
+        let file = self.call(self.client.read(text)).map(Arc::new);
         ensure!(self.stat(path)?.is_some_and(|now| now.version == status.version), REPLACED);
         let file = file?;
         Ok(ReadAhead::boxed(file.file_length() as u64, range, move |range: Range<u64>| {

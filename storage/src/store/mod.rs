@@ -17,7 +17,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 
 pub(crate) use self::writers::{NamedWriter, on_finish};
 use crate::Status;
@@ -72,8 +72,6 @@ pub(crate) fn local() -> Arc<dyn Store> {
 pub(crate) fn remote(scheme: &str, authority: &str) -> Result<Arc<dyn Store>> {
     static STORES: Mutex<Vec<Arc<dyn Store>>> = Mutex::new(Vec::new());
 
-    // The URL is left out of this message because it holds a secret.
-    ensure!(!authority.contains('@'), "a URL must not hold credentials; put them in the environment");
     let scheme = match scheme {
         "s3" | "s3a" | "s3n" => "s3",
         "hdfs" => "hdfs",

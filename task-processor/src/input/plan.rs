@@ -6,6 +6,7 @@ use std::ops::Range;
 use anyhow::{Result, ensure};
 use plugin_api::Framing;
 use protocol::keys;
+use serde::{Deserialize, Serialize};
 use storage::{InputFile, Selection};
 
 use super::open::{self, Decoding};
@@ -35,7 +36,16 @@ pub struct Plan {
     pub splits: Vec<Split>,
 }
 
-#[derive(Clone, Debug)]
+/// Some of a plan's splits with only their own files, for a task on another machine.
+#[derive(Serialize, Deserialize)]
+pub struct Excerpt {
+    files: Vec<InputFile>,
+    input_ends: Vec<usize>,
+    name_depths: Vec<u16>,
+    splits: Vec<Split>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Split {
     /// Whole files, read by one thread.
     Files(Range<usize>),
@@ -69,7 +79,7 @@ impl Plan {
         }
         let mut plan =
             Plan { options, name_depths: name_depths(&files), files, input_ends, splits: Vec::new() };
-        let split_size = options.split_size.unwrap_or_else(|| plan.even_split_size(job.threads)).max(1);
+        let split_size = options.split_size.unwrap_or_else(|| plan.even_split_size(job)).max(1);
         let mut start = 0;
         for (input, path) in inputs.into_iter().enumerate() {
             if path == keys::STANDARD_STREAM {
@@ -86,6 +96,33 @@ impl Plan {
         ensure!(splits.end <= count, "the job has {count} splits, numbered from 0");
         self.splits = self.splits[splits].to_vec();
         Ok(())
+    }
+
+    pub fn excerpt(&self, splits: Range<usize>) -> Excerpt {
+        let splits = &self.splits[splits];
+        let [start, end] = [
+            splits.first().map_or(0, |split| split.files().start),
+            splits.last().map_or(0, |split| split.files().end),
+        ];
+        let shift = |split: &Split| match split.clone() {
+            Split::Files(files) => Split::Files(files.start - start..files.end - start),
+            Split::Lines { file, range } => Split::Lines { file: file - start, range },
+            Split::Stream { file } => Split::Stream { file: file - start },
+            split @ Split::StandardInput { .. } => split,
+        };
+        Excerpt {
+            files: self.files[start..end].to_vec(),
+            input_ends: self.input_ends.iter().map(|end| end.saturating_sub(start)).collect(),
+            name_depths: self.name_depths[start..end].to_vec(),
+            splits: splits.iter().map(shift).collect(),
+        }
+    }
+
+    pub fn of_excerpt(
+        Excerpt { files, input_ends, name_depths, splits }: Excerpt,
+        options: ReadOptions,
+    ) -> Plan {
+        Plan { options, files, input_ends, name_depths, splits }
     }
 
     pub fn stored_bytes(&self) -> u64 {
@@ -109,16 +146,26 @@ impl Plan {
     }
 
     /// Small enough that threads finish together; a remote split must also be worth its requests.
-    fn even_split_size(&self, threads: usize) -> u64 {
+    fn even_split_size(&self, job: &Job) -> u64 {
+        if job.conf.get(keys::SPARK_MASTER).is_some() {
+            return crate::cluster::split_size(self.stored_bytes());
+        }
         let (least, most) = if self.files.iter().any(InputFile::is_remote) {
             (4 << 20, 64 << 20)
         } else {
             (128 << 10, 4 << 20)
         };
-        (self.stored_bytes() / (threads as u64 * 8)).clamp(least, most)
+        (self.stored_bytes() / (job.threads as u64 * 8)).clamp(least, most)
     }
 
     fn add_splits(&mut self, files: Range<usize>, split_size: u64) -> Result<()> {
+        // Each look at a file's first bytes may be a request, so they are made side by side.
+        let may_be_cut =
+            |&index: &usize| self.options.framing == Framing::Lines && self.files[index].size > split_size;
+        let plain = storage::in_parallel(&Vec::from_iter(files.clone().filter(may_be_cut)), |&index| {
+            Ok(open::is_plain(&self.files[index], self.options.decoding)?.then_some(index))
+        })?;
+        let plain: HashSet<usize> = plain.into_iter().flatten().collect();
         let mut packed = u64::MAX;
         for index in files {
             let file = &self.files[index];
@@ -133,7 +180,7 @@ impl Plan {
                         packed = size + FILE_COST;
                     }
                 }
-            } else if self.options.framing == Framing::Lines && open::is_plain(file, self.options.decoding)? {
+            } else if plain.contains(&index) {
                 let range = |start: u64| Split::Lines {
                     file: index,
                     range: start..file.size.min(start + split_size),
@@ -147,7 +194,25 @@ impl Plan {
     }
 }
 
+impl Excerpt {
+    pub fn bytes(&self) -> u64 {
+        let bytes = |split: &Split| match split {
+            Split::Lines { range, .. } => range.end - range.start,
+            _ => self.files[split.files()].iter().map(|file| file.size).sum(),
+        };
+        self.splits.iter().map(bytes).sum()
+    }
+}
+
 impl Split {
+    fn files(&self) -> Range<usize> {
+        match *self {
+            Split::Files(ref files) => files.clone(),
+            Split::Lines { file, .. } | Split::Stream { file } => file..file + 1,
+            Split::StandardInput { .. } => 0..0,
+        }
+    }
+
     pub fn is_shared(&self) -> bool {
         matches!(self, Split::Stream { .. } | Split::StandardInput { .. })
     }

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use protocol::{Event, Phase, keys};
 use storage::{FileWriter, InputFile, Layout, OutputRequest, StagedOutput};
 
-pub use ordered::{CreateFile, OrderedFiles, Slot, SlotWriter};
+pub use ordered::{CreateFile, Header, OrderedFiles, Slot, SlotWriter};
 
 use crate::job::Job;
 use crate::monitor::Monitor;
@@ -48,6 +48,11 @@ impl Destination {
             Some(staged) => staged.create(part),
             None => Ok(Box::new(StandardOutput(self.monitor.clone()))),
         }
+    }
+
+    /// `None` for standard output.
+    pub fn staged(&self) -> Option<&StagedOutput> {
+        self.staged.as_ref()
     }
 
     pub fn commit(self) -> Result<()> {

@@ -11,6 +11,7 @@ use std::os::unix::fs::FileExt;
 use std::sync::{Condvar, Mutex, MutexGuard};
 
 use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
 use storage::FileWriter;
 
 use crate::compression::Codec;
@@ -27,6 +28,13 @@ pub struct Slot {
     pub piece: u32,
 }
 
+/// The length of what a file starts with, such as CSV's column names, before and after compression.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Header {
+    pub plain: usize,
+    pub stored: usize,
+}
+
 pub type CreateFile<'a> = dyn Fn(usize) -> Result<Box<dyn FileWriter>> + Sync + 'a;
 
 /// A job's output files. Each is open only from its first chunk to its last.
@@ -39,6 +47,7 @@ pub struct OrderedFiles<'a> {
     spare_buffers: Mutex<Vec<Vec<u8>>>,
     /// Where chunks wait on disk, and its length.
     overflow: Mutex<Option<(File, u64)>>,
+    pub last_header: Mutex<Header>,
 }
 
 struct FileState {
@@ -102,6 +111,7 @@ impl<'a> OrderedFiles<'a> {
             waiting,
             spare_buffers: Mutex::default(),
             overflow: Mutex::default(),
+            last_header: Mutex::default(),
         }
     }
 
@@ -164,7 +174,9 @@ impl<'a> OrderedFiles<'a> {
                 let writer = sink.0.insert((self.create)(file)?);
                 if !chunk.header.is_empty() {
                     self.job.monitor.count("output.bytes", chunk.header.len() as u64);
-                    writer.write_all(&self.pack(chunk.header)?)?;
+                    let (plain, packed) = (chunk.header.len(), self.pack(chunk.header)?);
+                    *self.last_header.lock().unwrap() = Header { plain, stored: packed.len() };
+                    writer.write_all(&packed)?;
                 }
                 writer
             }

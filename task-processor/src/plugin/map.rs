@@ -19,7 +19,7 @@ use crate::crash::Position;
 use crate::input::{Feed, FeedReader, Place, Plan, Step};
 use crate::memory::MemoryPlan;
 use crate::monitor::Span;
-use crate::output::{CreateFile, OrderedFiles, Slot};
+use crate::output::{CreateFile, Header, OrderedFiles, Slot};
 use crate::shuffle::{Run, Shuffle, ShuffleWriter};
 
 impl PluginJob<'_> {
@@ -30,12 +30,16 @@ impl PluginJob<'_> {
     }
 
     /// For a job with no shuffle. What each thread writes in `clean_up` comes after all the splits.
-    pub fn map_to_file(&self, plan: &Plan, memory: MemoryPlan, create: &CreateFile) -> Result<()> {
+    pub fn map_to_file(&self, plan: &Plan, memory: MemoryPlan, create: &CreateFile) -> Result<Header> {
         let slots = [plan.splits.len() + self.map_lanes(plan, memory)];
         let files = OrderedFiles::new(self.job, create, self.codec, &slots, memory.waiting_output);
         let last_slot = |lane| Slot { split: (plan.splits.len() + lane) as u32, piece: 0 };
-        self.map(plan, memory, |lane| Ok(Target::File(RowWriter::new(self, &files)?, last_slot(lane))))
-            .map(drop)
+        self.map(plan, memory, |lane| Ok(Target::File(RowWriter::new(self, &files)?, last_slot(lane))))?;
+        Ok(files.last_header.into_inner()?)
+    }
+
+    pub(super) fn allowed_bad_rows(&self) -> Result<u64> {
+        Ok(self.conf.parse("input.max.bad.rows")?.unwrap_or(0))
     }
 
     fn map_lanes(&self, plan: &Plan, memory: MemoryPlan) -> usize {
@@ -49,7 +53,7 @@ impl PluginJob<'_> {
         target: impl Fn(usize) -> Result<Target<'t>> + Sync,
     ) -> Result<Vec<Run>> {
         let feed = Feed::new(self.job, plan);
-        let rejects = Rejects::new(self.job, self.conf.parse("input.max.bad.rows")?.unwrap_or(0));
+        let rejects = Rejects::new(self.job, self.allowed_bad_rows()?);
         let runs = self.job.in_parallel(self.map_lanes(plan, memory), |lane| {
             let (position, settings) = (Position::of_this_thread(), TaskSettings::new(&self.conf));
             let (target, is_placeless) = (RefCell::new(target(lane)?), Cell::new(false));

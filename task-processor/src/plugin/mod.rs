@@ -1,5 +1,6 @@
 //! Runs a plugin's job: plan, map, shuffle, reduce, commit.
 
+mod cluster;
 mod components;
 mod inspect;
 mod load;
@@ -14,7 +15,9 @@ use plugin_api::abi::{self, Shape, entries};
 use protocol::{Phase, keys};
 use storage::Layout;
 
+pub use cluster::run_on_node;
 pub use inspect::{Description, inspect};
+pub use rejects::warn_of_rejects;
 
 use crate::compression::Codec;
 use crate::input::Plan;
@@ -75,8 +78,10 @@ impl<'a> PluginJob<'a> {
 
     fn run(&self) -> Result<()> {
         let (job, plan) = (self.job, self.plan()?);
-        let layout = if self.reducers.is_some() { Layout::Parts } else { Layout::File };
-        let destination = Destination::begin(job, layout, &plan.files)?;
+        if job.uses_cluster {
+            return self.run_on_cluster(&plan);
+        }
+        let destination = Destination::begin(job, self.layout(), &plan.files)?;
         let create = |partition| destination.create(self.part_name(partition).as_deref());
         let memory = self.memory_plan(&plan);
         log::info!("threads: {}, memory: {} MB", memory.threads, job.memory >> 20);
@@ -98,6 +103,10 @@ impl<'a> PluginJob<'a> {
     fn memory_plan(&self, plan: &Plan) -> MemoryPlan {
         let combines = matches!(self.components.logic.shape, Shape::Shuffle { combines: true, .. });
         MemoryPlan::for_job(self.job, &plan.files, combines)
+    }
+
+    fn layout(&self) -> Layout {
+        if self.reducers.is_some() { Layout::Parts } else { Layout::File }
     }
 
     fn task(&self, table_bytes: usize) -> abi::Task {

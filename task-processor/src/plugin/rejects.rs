@@ -51,8 +51,16 @@ impl<'a> Rejects<'a> {
         let count = self.saved.lock().unwrap().0;
         if count > 0 {
             self.job.monitor.count("input.bad.rows", count);
-            let path = self.job.workspace.rejects();
-            self.job.monitor.warn(format!("{count} bad rows were left out; they are in {}", path.display()));
         }
+        warn_of_rejects(self.job, count);
+    }
+}
+
+pub fn warn_of_rejects(job: &Job, count: u64) {
+    if count > 0 {
+        job.monitor.warn(format!(
+            "{count} bad rows were left out; they are in {}",
+            job.workspace.rejects().display()
+        ));
     }
 }

@@ -85,7 +85,11 @@ impl<'a> Conf<'a> {
         }
     }
 
-    fn ask(&self, key: &str) -> &JobConf {
+    pub fn asked_keys(&self) -> Vec<String> {
+        self.asked.lock().unwrap().iter().cloned().collect()
+    }
+
+    pub fn ask(&self, key: &str) -> &JobConf {
         self.asked.lock().unwrap().insert(key.to_owned());
         &self.values
     }

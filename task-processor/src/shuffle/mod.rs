@@ -27,6 +27,7 @@ use protocol::Phase;
 pub use merge::Merge;
 pub use ranges::KeyRange;
 pub use run::Run;
+pub use skew::{keep_heaviest, report_sizes};
 pub use spill::fuzz_spill_reader;
 
 use crate::job::Job;
@@ -74,6 +75,13 @@ impl<'a> Shuffle<'a> {
     pub fn writer(&'a self) -> Result<ShuffleWriter<'a>> {
         let buffer = SortBuffer::new(self.memory.sort_buffer)?;
         Ok(ShuffleWriter { shuffle: self, buffer, sequence: [0; 8], runs: Vec::new() })
+    }
+
+    /// A run of entries that are in order already.
+    pub fn run_of(&'a self, sorted: &[u8]) -> Result<Run> {
+        let mut writer = RunWriter::new(self, sorted.len())?;
+        entries::iter(sorted).try_for_each(|(key, payload)| writer.push(key, payload))?;
+        writer.finish()
     }
 
     /// Merges runs until the rest can be merged at once by every thread. Runs that share a sequence number

@@ -6,6 +6,7 @@ use plugin_api::abi::entries;
 use plugin_api::bstr::ByteSlice;
 
 use super::{Run, Shuffle};
+use crate::monitor::Monitor;
 
 const KEPT: usize = 10;
 const SHOWN_BYTES: usize = 100;
@@ -40,38 +41,43 @@ impl HeavyKeys {
 impl Shuffle<'_> {
     /// Reports the heaviest keys and the partitions' sizes, and warns if they are uneven.
     pub fn report_skew(&self, runs: &[Run], partition_bytes: Vec<u64>) {
-        let monitor = &self.job.monitor;
         let mut totals = HashMap::<&[u8], u64>::new();
         for (key, bytes) in runs.iter().flat_map(|run| &run.heavy_keys.keys) {
             *totals.entry(&key[entries::partition_width(self.partitions)..]).or_default() += bytes;
         }
-        let mut heavy_keys: Vec<(String, u64)> =
-            totals.into_iter().map(|(key, bytes)| (show(key), bytes)).collect();
-        heavy_keys.sort_by(|left, right| (right.1, &left.0).cmp(&(left.1, &right.0)));
-        heavy_keys.truncate(KEPT);
-
-        let total: u64 = runs.iter().map(Run::bytes).sum();
-        if let Some((key, bytes)) =
-            heavy_keys.first().filter(|&&(_, bytes)| bytes > NOTABLE_BYTES.max(total / 4))
-        {
-            monitor.warn(format!(
-                "skew: the key `{key}` holds {}% of the shuffled data, which one thread has to reduce; a combine \
-                 would spread that work",
-                bytes * 100 / total
-            ));
-        }
-        let mean = partition_bytes.iter().sum::<u64>() / self.partitions as u64;
-        let largest = partition_bytes.iter().enumerate().max_by_key(|&(_, bytes)| bytes);
-        if let Some((partition, bytes)) =
-            largest.filter(|&(_, &bytes)| bytes > NOTABLE_BYTES.max(mean * 7 / 4))
-        {
-            let ratio = *bytes as f64 / mean as f64;
-            monitor.warn(format!(
-                "skew: partition {partition} is {ratio:.1} times the mean; check the partitioner"
-            ));
-        }
-        monitor.update(|report| (report.heavy_keys, report.partition_bytes) = (heavy_keys, partition_bytes));
+        let heavy_keys = totals.into_iter().map(|(key, bytes)| (show(key), bytes)).collect();
+        report_sizes(&self.job.monitor, heavy_keys, runs.iter().map(Run::bytes).sum(), partition_bytes);
     }
+}
+
+pub fn keep_heaviest(keys: &mut Vec<(String, u64)>) {
+    keys.sort_by(|left, right| (right.1, &left.0).cmp(&(left.1, &right.0)));
+    keys.truncate(KEPT);
+}
+
+pub fn report_sizes(
+    monitor: &Monitor,
+    mut heavy_keys: Vec<(String, u64)>,
+    total: u64,
+    partition_bytes: Vec<u64>,
+) {
+    keep_heaviest(&mut heavy_keys);
+    if let Some((key, bytes)) = heavy_keys.first().filter(|&&(_, bytes)| bytes > NOTABLE_BYTES.max(total / 4))
+    {
+        monitor.warn(format!(
+            "skew: the key `{key}` holds {}% of the shuffled data, which one thread has to reduce; a combine \
+                 would spread that work",
+            bytes * 100 / total
+        ));
+    }
+    let mean = partition_bytes.iter().sum::<u64>() / partition_bytes.len() as u64;
+    let largest = partition_bytes.iter().enumerate().max_by_key(|&(_, bytes)| bytes);
+    if let Some((partition, bytes)) = largest.filter(|&(_, &bytes)| bytes > NOTABLE_BYTES.max(mean * 7 / 4)) {
+        let ratio = *bytes as f64 / mean as f64;
+        monitor
+            .warn(format!("skew: partition {partition} is {ratio:.1} times the mean; check the partitioner"));
+    }
+    monitor.update(|report| (report.heavy_keys, report.partition_bytes) = (heavy_keys, partition_bytes));
 }
 
 /// An encoded key as text, with escapes for what is not. The end of a text field shows as a comma.

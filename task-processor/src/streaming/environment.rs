@@ -34,7 +34,7 @@ pub fn variables(attempt: &Attempt<'_>) -> Vec<(String, String)> {
 
     let plan = &streaming.plan;
     let task = format!("{}_{}_{:06}", plan.id, if is_map { 'm' } else { 'r' }, attempt.task.index());
-    set(&["mapreduce.job.maps"], &plan.splits.len());
+    set(&["mapreduce.job.maps"], &plan.map_count);
     set(&["mapreduce.job.id", "mapred.job.id"], &format!("job_{}", plan.id));
     set(&["mapreduce.task.id", "mapred.tip.id"], &format!("task_{task}"));
     set(&["mapreduce.task.attempt.id", "mapred.task.id"], &format!("attempt_{task}_{}", attempt.number));

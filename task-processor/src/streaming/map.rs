@@ -43,14 +43,14 @@ impl StreamingJob<'_> {
     }
 
     fn map_task<T>(&self, index: usize, work: impl FnMut(&mut Attempt<'_>) -> Result<T>) -> Result<T> {
-        let split = &self.plan.splits[index];
+        let split = self.plan.split(index);
         // What was read from a pipe cannot be read again.
         let attempts = if split.file.is_stream() { NonZeroU32::MIN } else { self.spec.map_attempts };
         Task::Map { index, split }.run(self, attempts, work)
     }
 
     fn map(&self, attempt: &mut Attempt<'_>, sink: &mut impl Sink) -> Result<()> {
-        let split = &self.plan.splits[attempt.task.index()];
+        let split = self.plan.split(attempt.task.index());
         let mut reader = SplitReader::new(self.job, &self.spec.input, split);
         let outcome = match &self.spec.mapper {
             Stage::Identity => reader.read(sink),

@@ -9,6 +9,7 @@
 
 mod aggregate;
 mod attempt;
+mod cluster;
 mod environment;
 mod field_selection;
 mod framing;
@@ -35,6 +36,7 @@ use anyhow::{Result, ensure};
 use protocol::{JobConf, Phase};
 use storage::Layout;
 
+pub(crate) use self::cluster::{is_out_of_attempts, run_on_node};
 use self::script::Tally;
 use self::spec::Spec;
 use self::splits::Plan;
@@ -58,7 +60,7 @@ pub(crate) fn run(job: &Job) -> Result<()> {
     spec.warnings.iter().for_each(|warning| job.monitor.warn(warning.clone()));
     let plan = Plan::new(job, &spec.input)?;
     let streaming = StreamingJob::new(job, spec, plan);
-    let outcome = streaming.run();
+    let outcome = if job.uses_cluster { streaming.run_on_cluster() } else { streaming.run() };
     streaming.report_counters();
     outcome
 }
@@ -97,10 +99,7 @@ impl<'a> StreamingJob<'a> {
         ensure!(splits.end <= count, "the job has {count} splits, numbered from 0");
         let destination = Destination::begin(job, Layout::Parts, &self.plan.files)?;
         let create = |index| destination.create(Some(&self.part_name(index)));
-        let mut memory = MemoryPlan::for_job(job, &self.plan.files, false);
-        if let Some(bytes) = self.spec.spill_every {
-            memory = MemoryPlan { sort_buffer: memory.sort_buffer.min(bytes), retained_runs: 0, ..memory };
-        }
+        let memory = self.memory_plan();
         log::info!("threads: {}, memory: {} MB", memory.threads, job.memory >> 20);
 
         job.monitor.phase(Phase::Map, self.plan.files.iter().map(|file| file.size).sum());
@@ -119,6 +118,14 @@ impl<'a> StreamingJob<'a> {
         let sizes = self.run_tasks(Phase::Reduce, 0..shuffle.partitions, memory.threads, reduce_one)?;
         shuffle.report_skew(&runs, sizes);
         destination.commit()
+    }
+
+    fn memory_plan(&self) -> MemoryPlan {
+        let mut memory = MemoryPlan::for_job(self.job, &self.plan.files, false);
+        if let Some(bytes) = self.spec.spill_every {
+            memory = MemoryPlan { sort_buffer: memory.sort_buffer.min(bytes), retained_runs: 0, ..memory };
+        }
+        memory
     }
 
     /// Returns the results in the order of `tasks`.

@@ -20,6 +20,9 @@ pub struct Plan {
     pub files: Vec<InputFile>,
     /// In input order.
     pub splits: Vec<Split>,
+    /// A cluster's node holds only its own split. These are the number of that one, and the job's count.
+    pub first_split: usize,
+    pub map_count: usize,
 }
 
 /// The records that start in a range of a file. A compressed file or a pipe is always whole.
@@ -66,7 +69,17 @@ impl Plan {
         log::info!("input: {} files, {total} bytes, {} splits", files.len(), splits.len());
         job.monitor.count("input.files", files.len() as u64);
         let number = job.folder.path().file_name().unwrap_or_default().to_string_lossy();
-        Ok(Plan { id: format!("{}_{number:0>4}", UNIX_EPOCH.elapsed()?.as_millis()), files, splits })
+        Ok(Plan {
+            id: format!("{}_{number:0>4}", UNIX_EPOCH.elapsed()?.as_millis()),
+            files,
+            first_split: 0,
+            map_count: splits.len(),
+            splits,
+        })
+    }
+
+    pub fn split(&self, index: usize) -> &Split {
+        &self.splits[index - self.first_split]
     }
 }
 

@@ -15,6 +15,7 @@ use crate::{Runner, Submission, Target, Update};
 
 /// Runs any job, a plugin's or a Streaming one, and gives the command's exit status.
 pub fn run_job(globals: &Globals, conf: &JobConf, detach: bool) -> Result<ExitCode> {
+    let conf = &globals.with_spark(conf)?;
     let inputs = conf.list(keys::INPUT);
     let target = match globals.target(conf)? {
         // Only a child of this process inherits the pipe of a `<(command)`.

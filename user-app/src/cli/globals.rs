@@ -20,6 +20,12 @@ pub struct Globals {
     /// Use that worker-server; inputs and outputs are then under its data folder
     #[arg(long, global = true, value_name = "HOST[:PORT]")]
     pub worker: Option<String>,
+    /// Run the job on Spark: spark://HOST:PORT, yarn or k8s://URL
+    #[arg(long, global = true, value_name = "MASTER", conflicts_with_all = ["local", "worker"])]
+    pub spark: Option<String>,
+    /// Options for spark-submit, such as '--executor-cores 4 --queue etl'
+    #[arg(long, global = true, value_name = "OPTIONS", allow_hyphen_values = true)]
+    pub spark_options: Option<String>,
     /// The worker's access file [default: ~/.config/mymr/access.toml]
     #[arg(long, global = true, value_name = "FILE")]
     pub access: Option<PathBuf>,
@@ -43,7 +49,7 @@ impl Globals {
 
     /// The flags win over the conf's `worker.host` and `worker.port`.
     pub fn target(&self, conf: &JobConf) -> Result<Target> {
-        if self.local {
+        if self.local || self.spark.is_some() {
             return Ok(Target::Local);
         }
         if let Some(worker) = &self.worker {
@@ -65,6 +71,17 @@ impl Globals {
         let text = if self.json { render::json(result) } else { for_people(result) };
         io::stdout().write_all(text.as_bytes())?;
         Ok(ExitCode::SUCCESS)
+    }
+
+    /// `conf` with what the Spark flags set.
+    pub fn with_spark(&self, conf: &JobConf) -> Result<JobConf> {
+        let flags = [(keys::SPARK_MASTER, &self.spark), (keys::SPARK_OPTIONS, &self.spark_options)];
+        let flags = flags.into_iter().filter_map(|(key, value)| Some((key, value.as_deref()?)));
+        let conf: JobConf = conf.iter().chain(flags).collect();
+        if conf.get(keys::SPARK_OPTIONS).is_some() && conf.get(keys::SPARK_MASTER).is_none() {
+            return Err(wrong_call("--spark-options needs --spark MASTER"));
+        }
+        Ok(conf)
     }
 
     /// The start of a command that reaches the same worker again.

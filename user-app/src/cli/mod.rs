@@ -60,7 +60,7 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    env_logger::Builder::from_env(env_logger::Env::new().default_filter_or("warn"))
+    env_logger::Builder::from_env(env_logger::Env::new().default_filter_or("warn,hdfs_native=error"))
         .format(|line, record| writeln!(line, "user-app: {}", record.args()))
         .init();
     match dispatch(Options::parse_from(hadoop::arguments())) {

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail, ensure};
 use protocol::fs::{Edit, FileInfo, Scope};
+use task_processor::Codec;
 
 use super::namespace::Namespace;
 use super::report;
@@ -179,12 +180,9 @@ fn text(shell: &mut Shell<'_>, path: &str) -> Result<()> {
 }
 
 fn decompress(name: &str, source: io::PipeReader) -> Result<Box<dyn io::Read>> {
-    Ok(match name.rsplit('.').next() {
-        Some("gz") => Box::new(flate2::read::MultiGzDecoder::new(source)),
-        Some("deflate") => Box::new(flate2::read::ZlibDecoder::new(source)),
-        Some("bz2") => Box::new(bzip2::read::MultiBzDecoder::new(source)),
-        Some("zst") => Box::new(zstd::Decoder::new(source)?),
-        _ => Box::new(source),
+    Ok(match Codec::of_name(name)? {
+        Some(codec) => codec.decoder(io::BufReader::new(source))?,
+        None => Box::new(source),
     })
 }
 

@@ -70,7 +70,8 @@ pub fn job_conf(options: &Options<'_>, map_path: MapPath<'_>) -> Result<JobConf>
 }
 
 /// The core keys that `-D` may set.
-const EXTRA_PROPERTIES: [&str; 4] = [keys::THREADS, keys::MEMORY, keys::TIME_LIMIT, keys::OVERWRITE];
+const EXTRA_PROPERTIES: [&str; 6] =
+    [keys::SPARK_MASTER, keys::SPARK_OPTIONS, keys::THREADS, keys::MEMORY, keys::TIME_LIMIT, keys::OVERWRITE];
 
 /// These are taken as typed, with no `${name}` expanded.
 const COMMANDS: [(&str, &str); 3] =

@@ -1,0 +1,28 @@
+//! Many small requests at once.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
+
+use anyhow::Result;
+
+/// Maps `items` on enough threads to hide a remote store's round trips. The results come in any order.
+pub fn in_parallel<T: Sync, R: Send>(
+    items: &[T],
+    request: impl Fn(&T) -> Result<R> + Sync,
+) -> Result<Vec<R>> {
+    const MAX_THREADS: usize = 64;
+    let next = AtomicUsize::new(0);
+    let work = || {
+        let claimed = std::iter::from_fn(|| items.get(next.fetch_add(1, Ordering::Relaxed)));
+        claimed.map(&request).collect::<Result<Vec<R>>>()
+    };
+    thread::scope(|scope| {
+        let helpers: Vec<_> =
+            (0..(items.len() / 2).min(MAX_THREADS - 1)).map(|_| scope.spawn(work)).collect();
+        let mut results = work()?;
+        for helper in helpers {
+            results.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
+        }
+        Ok(results)
+    })
+}
