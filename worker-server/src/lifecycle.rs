@@ -135,7 +135,7 @@ fn conclude(worker: &Worker, job: &Job, mut report: Report) {
     let (state, cause) = match stop {
         None => (JobState::Failed, report.failure),
         Some(Stop::Fail(cause)) => (JobState::Failed, Some(cause)),
-        Some(Stop::Cancel) => (JobState::Cancelled, Some("it was cancelled".to_owned())),
+        Some(Stop::Cancel) => (JobState::Cancelled, Some("a user asked it to stop".to_owned())),
         Some(Stop::ShutDown) if worker.owner == Owner::Embedded => {
             (JobState::Cancelled, Some("its client ended".to_owned()))
         }

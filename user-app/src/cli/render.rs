@@ -74,7 +74,8 @@ pub fn summary(JobDetails { status, report, .. }: &JobDetails) -> String {
         Some(report) => {
             let amount = |side: &str| {
                 let counter = |name| report.counters.get(&format!("{side}.{name}")).copied().unwrap_or(0);
-                format!("{} records, {}", HumanCount(counter("records")), HumanBytes(counter("bytes")))
+                let noun = if counter("records") == 1 { "record" } else { "records" };
+                format!("{} {noun}, {}", HumanCount(counter("records")), HumanBytes(counter("bytes")))
             };
             vec![
                 format!("{heading} in {}", run_time(status)),
