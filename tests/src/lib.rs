@@ -3,6 +3,7 @@
 mod binaries;
 mod cluster;
 mod jobs;
+mod engine;
 mod page;
 mod process;
 mod sandbox;
@@ -10,6 +11,7 @@ mod sandbox;
 pub use binaries::{binary, cargo, library, workspace};
 pub use cluster::TestCluster;
 pub use jobs::{Gate, is_full_scale};
+pub use engine::{numbers, seeded, tuning};
 pub use page::PageServer;
 pub use process::{Outcome, Running, wait_until};
 pub use sandbox::{Sandbox, words};

@@ -202,6 +202,9 @@ macro_rules! interface {
 
         #[allow(unsafe_code, clippy::needless_lifetimes, clippy::missing_transmute_annotations)]
         impl<'a> $object<'a> {
+            /// The table's functions in order, for the test that pins the ABI.
+            pub const SIGNATURES: &'static [&'static str] = &[$(stringify!($object::$method($($type),*) -> $result)),*];
+
             pub fn new<T: $trait + 'a>(value: T) -> Self {
                 $(unsafe extern "C" fn $method<$s, T: $trait>(
                     state: &$s mut *mut T, $($argument: $type),*

@@ -6,12 +6,14 @@
 #![allow(unsafe_code)]
 
 use std::hash::{BuildHasher, RandomState};
+use std::hint::select_unpredictable;
 use std::marker::PhantomData;
 use std::mem::{self, MaybeUninit};
 
 use anyhow::{Context, Result};
 use bstr::ByteSlice;
 use memmap2::{Advice, MmapMut};
+use rapidhash::v3::DEFAULT_RAPID_SECRETS;
 
 use crate::scan::{first_16, prefetch};
 use crate::{Value, value};
@@ -25,7 +27,16 @@ const FIRST_CAPACITY: usize = 1 << 10;
 const QUEUED_LONG: u64 = 0xFE << 56;
 const STORED_LONG: u64 = 0xFF << 56;
 
-type PackedKey = [u64; 2];
+/// Two words rather than an array, which the compiler would move through memory and stall on.
+#[derive(Clone, Copy, Default)]
+struct PackedKey(u64, u64);
+
+impl PackedKey {
+    #[inline(always)]
+    fn is_long(self) -> bool {
+        self.1 >= QUEUED_LONG
+    }
+}
 
 /// Writes that have not reached the table yet.
 pub(crate) struct Queue<V> {
@@ -43,7 +54,7 @@ impl<V> Queue<V> {
     pub(crate) fn push(&mut self, key: &[u8], value: V) -> bool {
         let packed = if key.len() <= INLINE_BYTES {
             let bytes = first_16(key);
-            [bytes as u64, (bytes >> 64) as u64 | (key.len() as u64 + 1) << 56]
+            PackedKey(bytes as u64, (bytes >> 64) as u64 | (key.len() as u64 + 1) << 56)
         } else {
             self.pack_long(key)
         };
@@ -65,7 +76,7 @@ impl<V> Queue<V> {
         let place = self.long_keys.len() as u64;
         self.long_keys.extend_from_slice(&(key.len() as u32).to_le_bytes());
         self.long_keys.extend_from_slice(key);
-        [rapidhash::v3::rapidhash_v3(key), QUEUED_LONG | place]
+        PackedKey(rapidhash::v3::rapidhash_v3_nano_inline::<false, false>(key, &DEFAULT_RAPID_SECRETS), QUEUED_LONG | place)
     }
 }
 
@@ -147,27 +158,50 @@ impl<V: Value, F: Fn(&mut V, V) -> Result<()>> Table<V, F> {
         self.fit_long_keys(long_bytes)
     }
 
+    /// Asks for the home slots of the queued keys, and for the stored long keys that are likely theirs.
     #[inline(always)]
-    fn apply(&mut self, mut index: usize, key: PackedKey, value: V, long_keys: &[u8]) -> Result<()> {
+    fn prefetch_homes(&mut self, queue: &Queue<V>) -> [usize; QUEUE_LENGTH] {
+        let (slots, seeds) = (self.slots.as_mut_slice(), self.seeds);
+        let mut homes = [0; QUEUE_LENGTH];
+        // Positions in the queue, gathered without a branch.
+        let (mut long, mut long_count) = ([0u8; QUEUE_LENGTH], 0);
+        for (position, (&(key, _), index)) in queue.writes.iter().zip(&mut homes).enumerate() {
+            *index = home(key, seeds, slots.len());
+            let slot = slots.as_ptr().wrapping_add(*index);
+            prefetch(slot);
+            prefetch(slot.wrapping_add(1).wrapping_byte_sub(1));
+            long[long_count % QUEUE_LENGTH] = position as u8;
+            long_count += usize::from(key.is_long());
+        }
+        for &position in &long[..long_count] {
+            let (key, found) = (queue.writes[usize::from(position)].0, slots[homes[usize::from(position)]].key);
+            let likely = select_unpredictable(found.0 == key.0, place(found), self.arena_used);
+            prefetch(self.arena.as_ptr().wrapping_add(likely));
+            prefetch(self.arena.as_ptr().wrapping_add(likely + 32));
+        }
+        homes
+    }
+
+    /// Applies a write whose key is not inline in its home slot.
+    #[inline(never)]
+    fn probe(&mut self, mut index: usize, key: PackedKey, value: V, long_keys: &[u8]) -> Result<()> {
         let slots = self.slots.as_mut_slice();
         loop {
             let slot = &mut slots[index];
-            let is_same = (slot.key[0] == key[0])
-                && (slot.key[1] == key[1]
-                    || (key[1] >= QUEUED_LONG
-                        && slot.key[1] >= STORED_LONG
-                        && long_key(&self.arena, slot.key) == long_key(long_keys, key)));
-            if is_same {
+            let is_same_long = || {
+                key.is_long() && slot.key.is_long() && long_key(&self.arena, slot.key) == long_key(long_keys, key)
+            };
+            if slot.key.0 == key.0 && (slot.key.1 == key.1 || is_same_long()) {
                 // SAFETY: The slot's second word is not zero, so it holds a value.
                 let total = unsafe { slot.value.assume_init_mut() };
                 return (self.combine)(total, value).map_err(|error| name_key(error, key, long_keys));
             }
             if slot.is_empty() {
                 let mut stored = key;
-                if key[1] >= QUEUED_LONG {
+                if key.is_long() {
                     let framed = long_key(long_keys, key);
                     self.arena[self.arena_used..][..framed.len()].copy_from_slice(framed);
-                    stored[1] = STORED_LONG | self.arena_used as u64;
+                    stored.1 = STORED_LONG | self.arena_used as u64;
                     self.arena_used += framed.len();
                 }
                 slot.fill(stored, value);
@@ -182,30 +216,24 @@ impl<V: Value, F: Fn(&mut V, V) -> Result<()>> Table<V, F> {
 impl<V: Value, F: Fn(&mut V, V) -> Result<()>> Combine<V> for Table<V, F> {
     fn absorb(&mut self, queue: &mut Queue<V>, emit: &mut Emit<V>) -> Result<()> {
         self.make_room(queue.long_keys.len(), emit)?;
-        let mut homes = [0; QUEUE_LENGTH];
-        let slots = self.slots.as_mut_slice();
-        for ((key, value), index) in queue.writes.iter().zip(&mut homes) {
-            *index = home(*key, self.seeds, slots.len());
-            let slot = slots.as_ptr().wrapping_add(*index);
-            prefetch(slot);
-            prefetch(slot.wrapping_add(1).wrapping_byte_add(size_of::<PackedKey>() - 1));
-            if mem::needs_drop::<V>() {
-                self.heap_bytes += value::heap_size(value);
+        let homes = self.prefetch_homes(queue);
+        if mem::needs_drop::<V>() {
+            self.heap_bytes += queue.writes.iter().map(|(_, value)| value::heap_size(value)).sum::<usize>();
+        }
+        let Queue { writes, long_keys } = queue;
+        let mut position = 0;
+        writes.drain(..).try_for_each(|(key, value)| {
+            let index = homes[position % QUEUE_LENGTH];
+            position += 1;
+            let slot = &mut self.slots.as_mut_slice()[index];
+            if (slot.key.0 ^ key.0) | (slot.key.1 ^ key.1) != 0 {
+                return self.probe(index, key, value, long_keys);
             }
-        }
-        if !queue.long_keys.is_empty() {
-            for ((key, _), &index) in
-                queue.writes.iter().zip(&homes).filter(|((key, _), _)| key[1] >= QUEUED_LONG)
-            {
-                if slots[index].key[0] == key[0] {
-                    prefetch(self.arena.as_ptr().wrapping_add(place(slots[index].key)));
-                }
-            }
-        }
-        for ((key, value), &index) in queue.writes.drain(..).zip(&homes) {
-            self.apply(index, key, value, &queue.long_keys)?;
-        }
-        queue.long_keys.clear();
+            // SAFETY: A queued key's second word is not zero, so the slot holds a value.
+            let total = unsafe { slot.value.assume_init_mut() };
+            (self.combine)(total, value).map_err(|error| name_key(error, key, long_keys))
+        })?;
+        long_keys.clear();
         Ok(())
     }
 
@@ -213,7 +241,7 @@ impl<V: Value, F: Fn(&mut V, V) -> Result<()>> Combine<V> for Table<V, F> {
         const AHEAD: usize = 32;
         let slots = self.slots.as_mut_slice();
         for index in 0..slots.len() {
-            if let Some(ahead) = slots.get(index + AHEAD).filter(|slot| slot.key[1] >= STORED_LONG) {
+            if let Some(ahead) = slots.get(index + AHEAD).filter(|slot| slot.key.is_long()) {
                 prefetch(self.arena.as_ptr().wrapping_add(place(ahead.key)));
             }
             if let Some((key, value)) = slots[index].take() {
@@ -227,15 +255,15 @@ impl<V: Value, F: Fn(&mut V, V) -> Result<()>> Combine<V> for Table<V, F> {
 
 #[inline(always)]
 fn home(key: PackedKey, seeds: [u64; 2], capacity: usize) -> usize {
-    let high = if key[1] >= QUEUED_LONG { 0 } else { key[1] };
-    let product = u128::from(key[0] ^ seeds[0]) * u128::from(high ^ seeds[1]);
+    let high = if key.is_long() { 0 } else { key.1 };
+    let product = u128::from(key.0 ^ seeds[0]) * u128::from(high ^ seeds[1]);
     let hash = (product as u64 ^ (product >> 64) as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15);
     ((u128::from(hash) * capacity as u128) >> 64) as usize
 }
 
 #[inline(always)]
 fn place(key: PackedKey) -> usize {
-    (key[1] << 8 >> 8) as usize
+    (key.1 << 8 >> 8) as usize
 }
 
 /// A long key with the length before it.
@@ -247,8 +275,8 @@ fn long_key(buffer: &[u8], key: PackedKey) -> &[u8] {
 
 #[inline(always)]
 fn with_bytes<T>(key: PackedKey, long_keys: &[u8], take: impl FnOnce(&[u8]) -> T) -> T {
-    let inline = (u128::from(key[1]) << 64 | u128::from(key[0])).to_le_bytes();
-    take(if key[1] >= QUEUED_LONG {
+    let inline = (u128::from(key.1) << 64 | u128::from(key.0)).to_le_bytes();
+    take(if key.is_long() {
         &long_key(long_keys, key)[4..]
     } else {
         &inline[..usize::from(inline[15]) - 1]
@@ -283,7 +311,7 @@ struct Slot<V> {
 impl<V> Slot<V> {
     #[inline(always)]
     fn is_empty(&self) -> bool {
-        self.key[1] == 0
+        self.key.1 == 0
     }
 
     #[inline(always)]

@@ -10,3 +10,7 @@ mod side_files;
 mod streaming;
 mod ui;
 mod worker;
+mod examples;
+mod inputs;
+mod plugins;
+mod word_count;
