@@ -69,7 +69,17 @@ impl<'a, 'b, L: ProcessLogic> Context<'a, 'b, L> {
         sink: &'a mut Sink<'b>,
     ) -> Self {
         let output = Output::new(sink);
-        Context { output, route, entries, queue: Queue::new(), table, encoded_key: Vec::new(), writes: 0 }
+        let mut context = Context {
+            output,
+            route,
+            entries,
+            queue: Queue::new(),
+            table,
+            encoded_key: Vec::new(),
+            writes: 0,
+        };
+        context.absorb_queue();
+        context
     }
 
     pub(crate) fn finish(mut self) -> Result<()> {
@@ -103,13 +113,15 @@ impl<'a, 'b, L: ProcessLogic> Context<'a, 'b, L> {
 
     #[inline(never)]
     fn absorb_queue(&mut self) {
-        let Some(table) = &mut self.table else { return };
+        // After a failure the table may be full or the queue's layout stale.
+        let Some(table) = self.table.as_mut().filter(|_| self.output.failure.is_none()) else {
+            return self.queue.clear();
+        };
         self.writes += self.queue.len() as u64;
         let sink = &mut *self.output.sink;
         let absorbed = table.absorb(&mut self.queue, &mut |key, value| {
             self.entries.push(|out| out.extend_from_slice(key), &value, sink)
         });
-        self.queue.clear();
         self.output.note(absorbed);
     }
 }

@@ -65,6 +65,7 @@ pub struct Words<'a> {
 impl<'a> Words<'a> {
     #[inline]
     pub(crate) fn new(padded: &'a [u8], length: usize) -> Self {
+        assert!(length <= padded.len());
         let mut words = Words { padded, length, base: 0, edges: 0, ends_in_word: false };
         words.load();
         words
@@ -105,7 +106,8 @@ impl<'a> Iterator for Words<'a> {
     fn next(&mut self) -> Option<&'a [u8]> {
         let start = self.next_edge()?;
         let end = self.next_edge()?;
-        Some(&self.padded[start..end])
+        // SAFETY: Edges ascend and none lies past `length`, which `new` checked against `padded`.
+        Some(unsafe { self.padded.get_unchecked(start..end) })
     }
 }
 

@@ -42,8 +42,10 @@ fn the_layout_is_that_of_its_version() {
         EntrySource::SIGNATURES,
         Sink::SIGNATURES,
     ];
-    let tables: String = tables.concat().iter().map(|signature| signature.replace([' ', '\n'], "") + "\n").collect();
-    let kinds = [FieldKind::Text, FieldKind::Literal, FieldKind::Null, FieldKind::Json].map(|kind| kind as u8);
+    let tables: String =
+        tables.concat().iter().map(|signature| signature.replace([' ', '\n'], "") + "\n").collect();
+    let kinds =
+        [FieldKind::Text, FieldKind::Literal, FieldKind::Null, FieldKind::Json].map(|kind| kind as u8);
     let layout = format!("{types}{tables}kinds {kinds:?}\nentry header {:?}\n", entries::header(1, 2));
 
     let path = format!("{}/tests/abi-{}.txt", env!("CARGO_MANIFEST_DIR"), abi::VERSION);

@@ -8,11 +8,12 @@
 //!
 //! The working part is set aside first, so a job whose retained part is full can always go on by spilling.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use anyhow::{Context, Result};
-use memmap2::{Advice, MmapMut};
+use memmap2::{Advice, MmapMut, UncheckedAdvice};
 use protocol::keys;
 use storage::InputFile;
 
@@ -112,4 +113,12 @@ pub fn map_pages(bytes: usize) -> Result<MmapMut> {
     // A kernel without huge pages refuses, and the memory works all the same.
     let _ = pages.advise(Advice::HugePage);
     Ok(pages)
+}
+
+/// Returns part of a mapping to the system. It then reads as zeros.
+#[allow(unsafe_code)]
+pub fn release_pages(pages: &mut MmapMut, range: Range<u64>) {
+    let (start, length) = (range.start as usize, (range.end - range.start) as usize);
+    // SAFETY: This changes the bytes, and the mutable borrow proves that nothing else is looking at them.
+    let _ = unsafe { pages.unchecked_advise_range(UncheckedAdvice::DontNeed, start, length) };
 }

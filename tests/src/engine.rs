@@ -14,8 +14,9 @@ pub fn seeded(cases: u32) -> ProptestConfig {
 /// Flags that must never change a job's output.
 pub fn tuning() -> impl Strategy<Value = String> {
     let split_size = prop_oneof![1..40usize, 40..5000usize, Just(1 << 20)];
-    (1..5usize, split_size, prop::sample::select(&["16M", "1G"][..]))
-        .prop_map(|(threads, split, memory)| format!("--threads {threads} -D split.size={split} --memory {memory}"))
+    (1..5usize, split_size, prop::sample::select(&["16M", "1G"][..])).prop_map(|(threads, split, memory)| {
+        format!("--threads {threads} -D split.size={split} --memory {memory}")
+    })
 }
 
 /// The same numbers on every run, for inputs too large to shrink.
@@ -35,7 +36,8 @@ impl Sandbox {
 
     pub fn job_with(&self, plugin: &str, arguments: &[&str]) -> Outcome {
         let library = if plugin.starts_with("plugin-") { library(plugin) } else { plugin.to_owned() };
-        let output: &[&str] = if arguments.contains(&"--output") { &[] } else { &["--output", "out", "--overwrite"] };
+        let output: &[&str] =
+            if arguments.contains(&"--output") { &[] } else { &["--output", "out", "--overwrite"] };
         self.run([&["--local", "run", "--plugin", &library], arguments, output].concat())
     }
 
@@ -58,12 +60,18 @@ impl Sandbox {
     #[track_caller]
     pub fn shell(&self, script: &str) -> String {
         let mut shell = self.command("bash");
-        crate::Running::start(shell.env("LC_ALL", "C").args(["-ec", script])).finish().succeeds().text().to_owned()
+        crate::Running::start(shell.env("LC_ALL", "C").args(["-ec", script]))
+            .finish()
+            .succeeds()
+            .text()
+            .to_owned()
     }
 
     /// A counter of the latest job.
     pub fn counter(&self, name: &str) -> u64 {
         let log = self.read("task/task.log");
-        log.lines().find_map(|line| line.split_once(&format!("counter: {name} = "))?.1.parse().ok()).unwrap_or(0)
+        log.lines()
+            .find_map(|line| line.split_once(&format!("counter: {name} = "))?.1.parse().ok())
+            .unwrap_or(0)
     }
 }

@@ -2,16 +2,16 @@
 
 mod binaries;
 mod cluster;
-mod jobs;
 mod engine;
+mod jobs;
 mod page;
 mod process;
 mod sandbox;
 
 pub use binaries::{binary, cargo, library, workspace};
 pub use cluster::TestCluster;
-pub use jobs::{Gate, is_full_scale};
 pub use engine::{numbers, seeded, tuning};
+pub use jobs::{Gate, is_full_scale};
 pub use page::PageServer;
 pub use process::{Outcome, Running, wait_until};
 pub use sandbox::{Sandbox, words};

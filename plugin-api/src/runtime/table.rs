@@ -38,45 +38,101 @@ impl PackedKey {
     }
 }
 
-/// Writes that have not reached the table yet.
+/// Writes that have not reached the table yet. Their slots are already on the way to the cache.
 pub(crate) struct Queue<V> {
-    writes: Vec<(PackedKey, V)>,
+    /// The first `length` are initialised.
+    writes: [MaybeUninit<Write<V>>; QUEUE_LENGTH],
+    length: usize,
+    /// The length at which the queue is due. A lot of long keys lower it.
+    limit: usize,
     long_keys: Vec<u8>,
+    layout: Layout<V>,
+}
+
+struct Write<V> {
+    key: PackedKey,
+    home: usize,
+    value: V,
+}
+
+/// Where a table's keys belong. `slots` is only ever prefetched through this.
+struct Layout<V> {
+    slots: *const Slot<V>,
+    capacity: usize,
+    seeds: [u64; 2],
+}
+
+impl<V> Layout<V> {
+    /// A long key passes 0 for its second word, which changes when it is stored.
+    #[inline(always)]
+    fn home(&self, low: u64, high: u64) -> usize {
+        let product = u128::from(low ^ self.seeds[0]) * u128::from(high ^ self.seeds[1]);
+        let hash = (product as u64 ^ (product >> 64) as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+        ((u128::from(hash) * self.capacity as u128) >> 64) as usize
+    }
 }
 
 impl<V> Queue<V> {
+    /// [`Combine::absorb`] must be given the empty queue before its first write.
     pub(crate) fn new() -> Self {
-        Queue { writes: Vec::with_capacity(QUEUE_LENGTH), long_keys: Vec::new() }
+        let layout = Layout { slots: std::ptr::null(), capacity: 0, seeds: [0; 2] };
+        let writes = [const { MaybeUninit::uninit() }; QUEUE_LENGTH];
+        Queue { writes, length: 0, limit: QUEUE_LENGTH, long_keys: Vec::new(), layout }
     }
 
     /// Returns whether the queue must now be given to [`Combine::absorb`].
     #[inline(always)]
     pub(crate) fn push(&mut self, key: &[u8], value: V) -> bool {
-        let packed = if key.len() <= INLINE_BYTES {
+        let (key, home) = if (1..=INLINE_BYTES).contains(&key.len()) {
             let bytes = first_16(key);
-            PackedKey(bytes as u64, (bytes >> 64) as u64 | (key.len() as u64 + 1) << 56)
+            let key = PackedKey(bytes as u64, (bytes >> 64) as u64 | (key.len() as u64 + 1) << 56);
+            (key, self.layout.home(key.0, key.1))
         } else {
-            self.pack_long(key)
+            let key = self.pack_long(key);
+            (key, self.layout.home(key.0, 0))
         };
-        self.writes.push((packed, value));
-        self.writes.len() >= QUEUE_LENGTH || self.long_keys.len() >= 1 << 16
+        let slot = self.layout.slots.wrapping_add(home);
+        prefetch(slot);
+        prefetch(slot.wrapping_add(1).wrapping_byte_sub(1));
+        self.writes[self.length].write(Write { key, home, value });
+        self.length += 1;
+        self.length >= self.limit
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.writes.len()
+        self.length
+    }
+
+    /// Empties the queue, even if the iterator is not used up; the rest is then leaked.
+    #[inline(always)]
+    fn drain(&mut self) -> (impl Iterator<Item = Write<V>>, &[u8]) {
+        self.limit = QUEUE_LENGTH;
+        let writes = &self.writes[..mem::take(&mut self.length)];
+        // SAFETY: These were initialised, and with `length` at 0 nothing reads them again.
+        (writes.iter().map(|write| unsafe { write.assume_init_read() }), &self.long_keys)
     }
 
     pub(crate) fn clear(&mut self) {
-        self.writes.clear();
+        self.drain().0.for_each(drop);
         self.long_keys.clear();
     }
 
+    fn queued(&self) -> &[Write<V>] {
+        // SAFETY: The first `length` are initialised.
+        unsafe { self.writes[..self.length].assume_init_ref() }
+    }
+
+    /// The empty key counts as long too, which spares short ones a test.
     #[inline(never)]
     fn pack_long(&mut self, key: &[u8]) -> PackedKey {
         let place = self.long_keys.len() as u64;
         self.long_keys.extend_from_slice(&(key.len() as u32).to_le_bytes());
         self.long_keys.extend_from_slice(key);
-        PackedKey(rapidhash::v3::rapidhash_v3_nano_inline::<false, false>(key, &DEFAULT_RAPID_SECRETS), QUEUED_LONG | place)
+        if self.long_keys.len() >= 1 << 16 {
+            self.limit = 0;
+        }
+        let hash = rapidhash::v3::rapidhash_v3_nano_inline::<false, false>(key, &DEFAULT_RAPID_SECRETS);
+        PackedKey(hash, QUEUED_LONG | place)
     }
 }
 
@@ -117,83 +173,83 @@ impl<V: Value, F: Fn(&mut V, V) -> Result<()>> Table<V, F> {
         })
     }
 
-    /// Leaves room for a whole queue, so that applying one never has to stop.
-    fn make_room(&mut self, long_bytes: usize, emit: &mut Emit<V>) -> Result<()> {
+    fn layout(&mut self) -> Layout<V> {
+        Layout { slots: self.slots.as_mut_slice().as_ptr(), capacity: self.slots.capacity, seeds: self.seeds }
+    }
+
+    fn used(&self) -> usize {
+        self.slots.capacity * size_of::<Slot<V>>() + self.arena_used + self.heap_bytes
+    }
+
+    /// Leaves slots for a whole queue, so that applying one never has to stop.
+    #[inline(always)]
+    fn make_room(&mut self, emit: &mut Emit<V>) -> Result<()> {
         let (capacity, slot_size) = (self.slots.capacity, size_of::<Slot<V>>());
         let keys = self.keys + QUEUE_LENGTH;
-        let used = capacity * slot_size + self.arena_used + long_bytes + self.heap_bytes;
         // A table that fits in the cache is kept sparser, since mispredicted probes are then its main cost.
         if keys * if capacity * slot_size < 1 << 18 { 8 } else { 2 } > capacity {
             // The old slots are still there while the new ones fill, and long keys will grow with them.
-            let room = self.allowance.saturating_sub(used) / (slot_size + self.arena_used / capacity);
+            let room = self.allowance.saturating_sub(self.used()) / (slot_size + self.arena_used / capacity);
             if room >= capacity * 3 / 2 {
-                return self.grow(room.min(capacity * 4), long_bytes);
+                return self.grow(room.min(capacity * 4));
             }
         }
-        if keys * 4 > capacity * 3 || used > self.allowance {
-            self.empty(emit)?;
-        }
-        self.fit_long_keys(long_bytes)
-    }
-
-    fn fit_long_keys(&mut self, long_bytes: usize) -> Result<()> {
-        if self.arena_used + long_bytes > self.arena.len() {
-            // Only keys larger than the whole allowance get here, and the table has just been emptied.
-            self.arena = map_pages(long_bytes)?;
-        }
-        Ok(())
+        if keys * 8 > capacity * 5 || self.used() > self.allowance { self.empty(emit) } else { Ok(()) }
     }
 
     #[cold]
-    fn grow(&mut self, capacity: usize, long_bytes: usize) -> Result<()> {
+    fn grow(&mut self, capacity: usize) -> Result<()> {
         let mut old = mem::replace(&mut self.slots, Slots::new(capacity)?);
-        let slots = self.slots.as_mut_slice();
+        let (layout, slots) = (self.layout(), self.slots.as_mut_slice());
         for (key, value) in old.as_mut_slice().iter_mut().filter_map(Slot::take) {
-            let mut index = home(key, self.seeds, capacity);
+            let mut index = layout.home(key.0, if key.is_long() { 0 } else { key.1 });
             while !slots[index].is_empty() {
                 index = if index + 1 == capacity { 0 } else { index + 1 };
             }
             slots[index].fill(key, value);
         }
-        self.fit_long_keys(long_bytes)
+        Ok(())
     }
 
-    /// Asks for the home slots of the queued keys, and for the stored long keys that are likely theirs.
-    #[inline(always)]
-    fn prefetch_homes(&mut self, queue: &Queue<V>) -> [usize; QUEUE_LENGTH] {
-        let (slots, seeds) = (self.slots.as_mut_slice(), self.seeds);
-        let mut homes = [0; QUEUE_LENGTH];
-        // Positions in the queue, gathered without a branch.
-        let (mut long, mut long_count) = ([0u8; QUEUE_LENGTH], 0);
-        for (position, (&(key, _), index)) in queue.writes.iter().zip(&mut homes).enumerate() {
-            *index = home(key, seeds, slots.len());
-            let slot = slots.as_ptr().wrapping_add(*index);
-            prefetch(slot);
-            prefetch(slot.wrapping_add(1).wrapping_byte_sub(1));
-            long[long_count % QUEUE_LENGTH] = position as u8;
-            long_count += usize::from(key.is_long());
+    /// Makes room for the queue's long keys, and asks for the stored ones that are likely the same.
+    fn prepare_long_keys(&mut self, queue: &Queue<V>, emit: &mut Emit<V>) -> Result<()> {
+        if self.arena_used + queue.long_keys.len() > self.arena.len() {
+            self.empty(emit)?;
+            if queue.long_keys.len() > self.arena.len() {
+                self.arena = map_pages(queue.long_keys.len())?;
+            }
         }
-        for &position in &long[..long_count] {
-            let (key, found) = (queue.writes[usize::from(position)].0, slots[homes[usize::from(position)]].key);
-            let likely = select_unpredictable(found.0 == key.0, place(found), self.arena_used);
+        let slots = self.slots.as_mut_slice();
+        // Short keys fetch something harmless, which is cheaper than a branch.
+        for write in queue.queued() {
+            let found = slots[write.home].key;
+            let likely = select_unpredictable(
+                found.is_long() & (found.0 == write.key.0),
+                place(found),
+                self.arena_used,
+            );
             prefetch(self.arena.as_ptr().wrapping_add(likely));
             prefetch(self.arena.as_ptr().wrapping_add(likely + 32));
         }
-        homes
+        Ok(())
     }
 
     /// Applies a write whose key is not inline in its home slot.
     #[inline(never)]
-    fn probe(&mut self, mut index: usize, key: PackedKey, value: V, long_keys: &[u8]) -> Result<()> {
-        let slots = self.slots.as_mut_slice();
+    fn probe(&mut self, home: usize, key: PackedKey, value: V, long_keys: &[u8]) -> Result<()> {
+        let (slots, mut index) = (self.slots.as_mut_slice(), home);
         loop {
             let slot = &mut slots[index];
             let is_same_long = || {
-                key.is_long() && slot.key.is_long() && long_key(&self.arena, slot.key) == long_key(long_keys, key)
+                key.is_long()
+                    && slot.key.is_long()
+                    && long_key(&self.arena, slot.key) == long_key(long_keys, key)
             };
             if slot.key.0 == key.0 && (slot.key.1 == key.1 || is_same_long()) {
+                // Frequent keys thus end up at home. The other key stays reachable, as no slot between is empty.
+                slots.swap(home, index);
                 // SAFETY: The slot's second word is not zero, so it holds a value.
-                let total = unsafe { slot.value.assume_init_mut() };
+                let total = unsafe { slots[home].value.assume_init_mut() };
                 return (self.combine)(total, value).map_err(|error| name_key(error, key, long_keys));
             }
             if slot.is_empty() {
@@ -215,25 +271,28 @@ impl<V: Value, F: Fn(&mut V, V) -> Result<()>> Table<V, F> {
 
 impl<V: Value, F: Fn(&mut V, V) -> Result<()>> Combine<V> for Table<V, F> {
     fn absorb(&mut self, queue: &mut Queue<V>, emit: &mut Emit<V>) -> Result<()> {
-        self.make_room(queue.long_keys.len(), emit)?;
-        let homes = self.prefetch_homes(queue);
-        if mem::needs_drop::<V>() {
-            self.heap_bytes += queue.writes.iter().map(|(_, value)| value::heap_size(value)).sum::<usize>();
+        // A few long keys do not repay another pass over the queue.
+        if queue.long_keys.len() > 100 || self.arena_used + queue.long_keys.len() > self.arena.len() {
+            self.prepare_long_keys(queue, emit)?;
         }
-        let Queue { writes, long_keys } = queue;
-        let mut position = 0;
-        writes.drain(..).try_for_each(|(key, value)| {
-            let index = homes[position % QUEUE_LENGTH];
-            position += 1;
-            let slot = &mut self.slots.as_mut_slice()[index];
-            if (slot.key.0 ^ key.0) | (slot.key.1 ^ key.1) != 0 {
-                return self.probe(index, key, value, long_keys);
+        if mem::needs_drop::<V>() {
+            self.heap_bytes +=
+                queue.queued().iter().map(|write| value::heap_size(&write.value)).sum::<usize>();
+        }
+        let (writes, long_keys) = queue.drain();
+        for Write { key, home, value } in writes {
+            let slot = &mut self.slots.as_mut_slice()[home];
+            if (slot.key.0 ^ key.0) | (slot.key.1 ^ key.1) == 0 {
+                // SAFETY: A queued key's second word is not zero, so the slot holds a value.
+                let total = unsafe { slot.value.assume_init_mut() };
+                (self.combine)(total, value).map_err(|error| name_key(error, key, long_keys))?;
+            } else {
+                self.probe(home, key, value, long_keys)?;
             }
-            // SAFETY: A queued key's second word is not zero, so the slot holds a value.
-            let total = unsafe { slot.value.assume_init_mut() };
-            (self.combine)(total, value).map_err(|error| name_key(error, key, long_keys))
-        })?;
-        long_keys.clear();
+        }
+        queue.long_keys.clear();
+        self.make_room(emit)?;
+        queue.layout = self.layout();
         Ok(())
     }
 
@@ -254,14 +313,6 @@ impl<V: Value, F: Fn(&mut V, V) -> Result<()>> Combine<V> for Table<V, F> {
 }
 
 #[inline(always)]
-fn home(key: PackedKey, seeds: [u64; 2], capacity: usize) -> usize {
-    let high = if key.is_long() { 0 } else { key.1 };
-    let product = u128::from(key.0 ^ seeds[0]) * u128::from(high ^ seeds[1]);
-    let hash = (product as u64 ^ (product >> 64) as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15);
-    ((u128::from(hash) * capacity as u128) >> 64) as usize
-}
-
-#[inline(always)]
 fn place(key: PackedKey) -> usize {
     (key.1 << 8 >> 8) as usize
 }
@@ -276,11 +327,7 @@ fn long_key(buffer: &[u8], key: PackedKey) -> &[u8] {
 #[inline(always)]
 fn with_bytes<T>(key: PackedKey, long_keys: &[u8], take: impl FnOnce(&[u8]) -> T) -> T {
     let inline = (u128::from(key.1) << 64 | u128::from(key.0)).to_le_bytes();
-    take(if key.is_long() {
-        &long_key(long_keys, key)[4..]
-    } else {
-        &inline[..usize::from(inline[15]) - 1]
-    })
+    take(if key.is_long() { &long_key(long_keys, key)[4..] } else { &inline[..usize::from(inline[15]) - 1] })
 }
 
 #[cold]
@@ -376,6 +423,7 @@ mod tests {
             let (mut table, mut queue) = (Table::new(allowance, append).unwrap(), Queue::new());
             let (mut expected, mut found) = (BTreeMap::<Vec<u8>, Vec<usize>>::new(), BTreeMap::new());
             let mut emit = |key: &[u8], values| append(found.entry(key.to_vec()).or_default(), values);
+            table.absorb(&mut queue, &mut emit).unwrap();
             for (position, (number, padding)) in keys.into_iter().enumerate() {
                 let key = [&number.to_be_bytes()[..padding.min(4)], &vec![0; padding]].concat();
                 expected.entry(key.clone()).or_default().push(position);

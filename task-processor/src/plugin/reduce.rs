@@ -1,8 +1,10 @@
 //! The reduce phase: each thread merges key ranges into its own instance of the reducer.
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::ops::Range;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use anyhow::{Result, bail};
 use plugin_api::Rows;
@@ -40,7 +42,7 @@ impl PluginJob<'_> {
         let slots: Vec<usize> = ranges.chunk_by(|a, b| a.partition == b.partition).map(<[_]>::len).collect();
         let files = OrderedFiles::new(self.job, create, self.codec, &slots, shuffle.memory.waiting_output);
         let partition_bytes = (0..shuffle.partitions).map(|_| AtomicU64::new(0)).collect();
-        let work = Work { shuffle, runs, ranges: &ranges, next_range: AtomicUsize::new(0), partition_bytes };
+        let work = Work { shuffle, runs, ranges: &ranges, progress: Mutex::default(), partition_bytes };
 
         self.job.in_parallel(shuffle.memory.threads.min(ranges.len()), |lane| {
             let rows = RefCell::new(RowWriter::new(self, &files)?);
@@ -87,13 +89,29 @@ struct Work<'a> {
     shuffle: &'a Shuffle<'a>,
     runs: &'a [Run],
     ranges: &'a [KeyRange],
-    next_range: AtomicUsize,
+    /// The next range to hand out, and those being merged.
+    progress: Mutex<(usize, BTreeSet<usize>)>,
     partition_bytes: Vec<AtomicU64>,
 }
 
 impl Work<'_> {
     fn take_range(&self) -> Option<usize> {
-        Some(self.next_range.fetch_add(1, Relaxed)).filter(|&index| index < self.ranges.len())
+        let (next, open) = &mut *self.progress.lock().unwrap();
+        self.ranges.get(*next)?;
+        open.insert(*next);
+        *next += 1;
+        Some(*next - 1)
+    }
+
+    fn finish_range(&self, index: usize) {
+        let first_needed = {
+            let (next, open) = &mut *self.progress.lock().unwrap();
+            open.remove(&index);
+            open.first().copied().unwrap_or(*next)
+        };
+        if let Some(range) = self.ranges.get(first_needed).filter(|_| first_needed > index) {
+            self.runs.iter().for_each(|run| run.release_below(&range.start));
+        }
     }
 }
 
@@ -111,7 +129,8 @@ struct Source<'a, 'w> {
 impl IsEntrySource for Source<'_, '_> {
     fn next_range(&mut self) -> Result<bool> {
         let (Work { shuffle, runs, ranges, .. }, slots) = (self.work, &mut self.rows.borrow_mut().slots);
-        if let Some(_finished) = self.current.take() {
+        if let Some((index, _, _span)) = self.current.take() {
+            self.work.finish_range(index);
             slots.close(true)?;
         }
         let next = self.first.take().or_else(|| self.takes_more.then(|| self.work.take_range()).flatten());
@@ -121,20 +140,21 @@ impl IsEntrySource for Source<'_, '_> {
         slots.enter(partition - ranges[0].partition, Slot { split: split as u32, piece: 0 });
         let span =
             self.job.monitor.span(self.lane, Phase::Reduce, format!("partition {partition}, range {split}"));
-        self.current = Some((partition, shuffle.merge(runs, &ranges[index])?, span));
+        self.current = Some((index, shuffle.merge(runs, &ranges[index])?, span));
         Ok(true)
     }
 
     fn next_entries(&mut self) -> Result<Slice<'_, u8>> {
         self.job.check_cancelled()?;
         self.batch.clear();
-        if let Some((partition, merge, _)) = &mut self.current {
+        if let Some((index, merge, _)) = &mut self.current {
             while self.batch.len() < BATCH_BYTES
                 && let Some((key, payload)) = merge.next()?
             {
                 entries::push(&mut self.batch, key, payload);
             }
-            self.work.partition_bytes[*partition].fetch_add(self.batch.len() as u64, Relaxed);
+            self.work.partition_bytes[self.work.ranges[*index].partition]
+                .fetch_add(self.batch.len() as u64, Relaxed);
             self.job.monitor.advance(self.batch.len() as u64);
         }
         Ok(self.batch[..].into())

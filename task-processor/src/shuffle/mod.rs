@@ -134,7 +134,7 @@ impl<'a> Shuffle<'a> {
                     writer.push(key, payload)?;
                 }
                 merged.push((index, writer.finish()?));
-                group.iter().for_each(Run::free_disk);
+                group.iter().for_each(Run::release);
                 monitor.advance(bytes);
             }
             Ok(merged)

@@ -1,6 +1,7 @@
 //! A run: sorted entries in blocks, with an index of where keys begin.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::RwLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use anyhow::Result;
 use memmap2::MmapMut;
@@ -11,7 +12,7 @@ use super::Shuffle;
 use super::skew::HeavyKeys;
 use super::sort::shared_length;
 use super::spill::{SpillWriter, Spilled};
-use crate::memory::{HUGE_PAGE, Reservation, map_pages};
+use crate::memory::{HUGE_PAGE, Reservation, map_pages, release_pages};
 
 /// A merge holds one block of each run, and a key range reads one that it only partly needs.
 pub const BLOCK_BYTES: usize = 16 << 10;
@@ -23,13 +24,15 @@ pub struct Run {
     index: Index,
     bytes: u64,
     largest_block: usize,
+    /// The position up to which the blocks have been given back.
+    released: AtomicU64,
     pub(super) heavy_keys: HeavyKeys,
 }
 
 enum Store {
     /// Each block follows its four-byte length.
     Memory {
-        pages: MmapMut,
+        pages: RwLock<MmapMut>,
         length: usize,
         _reservation: Reservation,
     },
@@ -110,6 +113,7 @@ impl Run {
     ) -> Result<(usize, u64)> {
         match &self.store {
             Store::Memory { pages, .. } => {
+                let pages = pages.read().unwrap();
                 let (length, rest) =
                     pages[position as usize..].split_first_chunk().expect("a block has a length");
                 let length = u32::from_le_bytes(*length) as usize;
@@ -122,10 +126,23 @@ impl Run {
         }
     }
 
-    /// For a run that will not be read again, in a file that holds others.
-    pub fn free_disk(&self) {
-        if let Store::Disk(spilled) = &self.store {
-            spilled.free();
+    /// Gives back the memory or disk of keys less than `key`, which nothing may read again. The output then
+    /// reuses pages that are already backed, which costs far less than first touching others.
+    pub fn release_below(&self, key: &[u8]) {
+        self.release_to(self.locate(key).0 / HUGE_PAGE as u64 * HUGE_PAGE as u64);
+    }
+
+    /// Dropping a run frees no disk, since its file holds others.
+    pub fn release(&self) {
+        self.release_to(self.end());
+    }
+
+    fn release_to(&self, position: u64) {
+        let range = self.released.fetch_max(position, Relaxed)..position;
+        match &self.store {
+            _ if range.is_empty() => {}
+            Store::Memory { pages, .. } => release_pages(&mut pages.write().unwrap(), range),
+            Store::Disk(spilled) => spilled.release(range),
         }
     }
 }
@@ -224,7 +241,7 @@ impl<'a> RunWriter<'a> {
             Target::Memory { pages, length, mut reservation } => {
                 let page = if pages.len() >= HUGE_PAGE { HUGE_PAGE } else { 4096 };
                 reservation.shrink_to(length.next_multiple_of(page));
-                Store::Memory { pages, length, _reservation: reservation }
+                Store::Memory { pages: RwLock::new(pages), length, _reservation: reservation }
             }
             Target::Disk(writer) => Store::Disk(writer.finish(self.bytes)?),
         };
@@ -238,6 +255,7 @@ impl<'a> RunWriter<'a> {
             index: self.index,
             bytes: self.bytes,
             largest_block: self.largest_block,
+            released: AtomicU64::new(0),
             heavy_keys: self.heavy_keys,
         })
     }

@@ -127,7 +127,9 @@ impl ProcessLogic for Visits {
     type Value = Visit;
 
     fn process(&mut self, record: Record<'_>, context: &mut Context<Self>) -> Result<()> {
-        let [user, time, page] = record.text()?.split(' ').collect::<Vec<_>>()[..] else { bail!("not a visit") };
+        let [user, time, page] = record.text()?.split(' ').collect::<Vec<_>>()[..] else {
+            bail!("not a visit")
+        };
         context.write((user, Reverse(time.parse::<i64>()?)), Visit { page: page.to_owned() });
         Ok(())
     }
@@ -140,7 +142,12 @@ impl Reducer for ListVisits {
     type Key = UserAndTime;
     type Value = Visit;
 
-    fn reduce(&self, (user, _): &UserAndTime, visits: &mut Values<UserAndTime, Visit>, output: &mut Output) -> Result<()> {
+    fn reduce(
+        &self,
+        (user, _): &UserAndTime,
+        visits: &mut Values<UserAndTime, Visit>,
+        output: &mut Output,
+    ) -> Result<()> {
         let mut position = 0;
         while let Some(visit) = visits.next() {
             position += 1;

@@ -102,7 +102,8 @@ fn the_inverted_index_of_real_text_equals_awk() {
             tr A-Z a-z < $file | tr -s '[:punct:][:space:]' '\\n' | grep -vxE 'the|of|' | sort | uniq -c | sed \"s|$| ${file/y\\/b/b}|\"
         done | awk '{ list[$2] = list[$2] \"[\" $3 \",\" $1 \"] \"; total[$2] += $1; files[$2]++ }
             END { for (w in list) printf \"%s\\t%s[total,%d] [average,%.3f]\\n\", w, list[w], total[w], total[w] / files[w] }' | sort";
-    let line = "--logic inverted-index --input in --file stop.txt -D index.stopwords=stop.txt -D split.size=100";
+    let line =
+        "--logic inverted-index --input in --file stop.txt -D index.stopwords=stop.txt -D split.size=100";
     check(&sandbox, line, &[], script);
     sandbox.job("examples", &format!("{line} --reducers 3 --output parts")).succeeds();
     assert_eq!(sandbox.shell("sort parts/part-*"), sandbox.read("out"));
@@ -122,5 +123,8 @@ fn a_join_key_may_have_more_left_rows_than_fit_in_memory() {
 fn chinese_is_cut_into_words() {
     let sandbox = Sandbox::new();
     sandbox.write("in", "我们喜欢北京。\n北京，北京！\n");
-    assert_eq!(sandbox.output_of("examples", "--logic wordcount-zh --input in"), "北京\t3\n喜欢\t1\n我们\t1\n");
+    assert_eq!(
+        sandbox.output_of("examples", "--logic wordcount-zh --input in"),
+        "北京\t3\n喜欢\t1\n我们\t1\n"
+    );
 }

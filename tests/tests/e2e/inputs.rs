@@ -21,7 +21,11 @@ fn compressed_files_are_written_and_read_to_the_last_member() {
         sandbox.job(PROBE, &format!("{copy} --input in --output {name}")).succeeds();
         sandbox.shell(&format!("cat {name} {name} > twice; head -c -9 {name} > cut-{name}"));
         assert!(sandbox.output_of(PROBE, &format!("{copy} --input twice")) == text.repeat(2));
-        sandbox.refuses(PROBE, &format!("{copy} --input cut-{name}"), &["cut off or damaged", &format!("cut-{name}")]);
+        sandbox.refuses(
+            PROBE,
+            &format!("{copy} --input cut-{name}"),
+            &["cut off or damaged", &format!("cut-{name}")],
+        );
     }
     assert!(sandbox.shell("gzip -dc copy.gz") == text);
     sandbox.write("text.bz2", "plain text\n");
@@ -34,9 +38,14 @@ fn compressed_files_are_written_and_read_to_the_last_member() {
 fn a_slow_first_split_parks_later_output_on_disk_and_keeps_the_order() {
     let (sandbox, text) = (Sandbox::new(), many_lines().repeat(6));
     sandbox.write("in", &text);
-    let line = format!("--local run --plugin {} --logic fields --input-format key-value --input - --input in --output out --threads 2 --memory 8M", library(PROBE));
+    let line = format!(
+        "--local run --plugin {} --logic fields --input-format key-value --input - --input in --output out --threads 2 --memory 8M",
+        library(PROBE)
+    );
     let mut job = sandbox.start(words(&line));
-    wait_until("output waits on disk", || sandbox.shell("find task -name scratch 2>/dev/null || true").contains("scratch"));
+    wait_until("output waits on disk", || {
+        sandbox.shell("find task -name scratch 2>/dev/null || true").contains("scratch")
+    });
     job.stdin().write_all(b"first\t1\n").unwrap();
     job.finish().succeeds();
     assert!(sandbox.read("out") == format!("first\t1\n{text}"));
@@ -48,9 +57,13 @@ fn a_growing_log_is_read_to_its_last_planned_line_end() {
     for size in ["3", "1M"] {
         let sandbox = Sandbox::new();
         let path = sandbox.write("log", "whole\nhal");
-        let line = format!("--local run --plugin wordcount --input - --input log --output out --threads 1 -D split.size={size}");
+        let line = format!(
+            "--local run --plugin wordcount --input - --input log --output out --threads 1 -D split.size={size}"
+        );
         let job = sandbox.start(words(&line));
-        wait_until("the job is planned", || sandbox.exists("task/task.log") && sandbox.read("task/task.log").contains("splits"));
+        wait_until("the job is planned", || {
+            sandbox.exists("task/task.log") && sandbox.read("task/task.log").contains("splits")
+        });
         std::fs::File::options().append(true).open(path).unwrap().write_all(b"f\nlater\n").unwrap();
         job.finish().succeeds();
         assert_eq!(sandbox.read("out"), "whole\t1\n");
@@ -60,13 +73,20 @@ fn a_growing_log_is_read_to_its_last_planned_line_end() {
 #[test]
 fn other_encodings_are_decoded_and_malformed_text_is_refused() {
     let sandbox = Sandbox::new();
-    sandbox.write("utf16", "\u{FEFF}中文 a\r\n中文".encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
+    sandbox.write(
+        "utf16",
+        "\u{FEFF}中文 a\r\n中文".encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>(),
+    );
     sandbox.write("gbk", b"\xD6\xD0\xCE\xC4 a\n\xD6\xD0\xCE\xC4\n");
     sandbox.write("broken", b"a \xD6\n");
     for input in ["utf16", "utf16 -D split.size=2", "gbk -D input.encoding=gbk -D split.size=3"] {
         assert_eq!(sandbox.output_of("wordcount", &format!("--input {input}")), "a\t1\n中文\t2\n");
     }
-    sandbox.refuses("wordcount", "--input broken -D input.encoding=gbk", &["not valid in its encoding", "broken"]);
+    sandbox.refuses(
+        "wordcount",
+        "--input broken -D input.encoding=gbk",
+        &["not valid in its encoding", "broken"],
+    );
     sandbox.refuses("wordcount", "--input gbk -D input.encoding=klingon", &["klingon is unknown"]);
 }
 
@@ -74,7 +94,11 @@ fn other_encodings_are_decoded_and_malformed_text_is_refused() {
 fn a_record_past_the_limit_is_refused_with_its_place() {
     let sandbox = Sandbox::new();
     sandbox.write("in", format!("short\n{}\n", "x".repeat(500_000)));
-    sandbox.refuses("wordcount", "--input in -D input.max.record=400K", &["longer than 409600 bytes", "line 2, byte 6"]);
+    sandbox.refuses(
+        "wordcount",
+        "--input in -D input.max.record=400K",
+        &["longer than 409600 bytes", "line 2, byte 6"],
+    );
     assert_eq!(sandbox.output_of("wordcount", "--input in").len(), 500_011);
 }
 
@@ -86,24 +110,42 @@ fn bad_rows_fail_the_job_or_are_saved() {
     let csv = "--logic fields --input a.csv --input-format csv --output-format jsonl";
     sandbox.refuses(PROBE, csv, &["a.csv, line 4, byte 12", "has 1 fields"]);
     sandbox.refuses(PROBE, &format!("{csv} -D input.max.bad.rows=1"), &["line 5", "closing quote"]);
-    sandbox.refuses(PROBE, "--logic fields --input a.jsonl --input-format jsonl", &["a.jsonl, line 3", "JSON"]);
+    sandbox.refuses(
+        PROBE,
+        "--logic fields --input a.jsonl --input-format jsonl",
+        &["a.jsonl, line 3", "JSON"],
+    );
 
     let output = sandbox.output_of(PROBE, &format!("{csv} -D input.max.bad.rows=2"));
     assert_eq!(output, "{\"key\":\"x\\ny\",\"value\":\"1\"}\n{\"key\":\"z\",\"value\":\"3\"}\n");
     assert_eq!(sandbox.counter("input.bad.rows"), 2);
-    assert_eq!(sandbox.shell("cut -f2,4 \"$(dirname \"$(realpath task/task.log)\")/rejects.txt\""), "12\tshort\n18\t\"a\"b,2\n");
-    sandbox.refuses(PROBE, "--logic fields --input a.csv --input-format csv -D input.max.bad.rows=2", &["line end", "csv"]);
+    assert_eq!(
+        sandbox.shell("cut -f2,4 \"$(dirname \"$(realpath task/task.log)\")/rejects.txt\""),
+        "12\tshort\n18\t\"a\"b,2\n"
+    );
+    sandbox.refuses(
+        PROBE,
+        "--logic fields --input a.csv --input-format csv -D input.max.bad.rows=2",
+        &["line end", "csv"],
+    );
 }
 
 #[test]
 fn each_csv_file_has_its_own_header() {
     let (sandbox, rows) = (Sandbox::new(), 40_000);
     sandbox.write("in/1.csv", format!("City,Price\n{}", "\"a\n\"\"b\",1\n".repeat(rows)));
-    sandbox.write("in/2.csv", format!("Prices in 2026\r\n\r\nnote; price ;CITY\r\n{};;\r\n", "5\" nail;2;c\r\n".repeat(rows)));
+    sandbox.write(
+        "in/2.csv",
+        format!("Prices in 2026\r\n\r\nnote; price ;CITY\r\n{};;\r\n", "5\" nail;2;c\r\n".repeat(rows)),
+    );
     let line = "--logic fields --input in --input-format csv --output-format csv -D input.columns=city,price --threads 4";
     let expected = format!("key,value\n{}{}", "\"a\n\"\"b\",1\n".repeat(rows), "c,2\n".repeat(rows));
     assert!(sandbox.output_of(PROBE, line) == expected);
-    sandbox.refuses(PROBE, "--logic fields --input in --input-format csv -D input.columns=town", &["`town`", "`City`, `Price`"]);
+    sandbox.refuses(
+        PROBE,
+        "--logic fields --input in --input-format csv -D input.columns=town",
+        &["`town`", "`City`, `Price`"],
+    );
     sandbox.refuses(PROBE, "--logic fields --input in -D input.columns=city", &["`lines` has no columns"]);
 }
 
@@ -112,7 +154,10 @@ fn a_whole_file_is_one_record_even_when_empty() {
     let sandbox = Sandbox::new();
     sandbox.write("in/a", "one\ntwo\n");
     sandbox.write("in/b", "");
-    let output = sandbox.output_of(PROBE, "--logic fields --input in --input-format whole-file --output-format csv -D split.size=1");
+    let output = sandbox.output_of(
+        PROBE,
+        "--logic fields --input in --input-format whole-file --output-format csv -D split.size=1",
+    );
     assert_eq!(output, "key,value\n\"one\ntwo\n\",\n\"\",\n");
 }
 
@@ -122,7 +167,10 @@ fn many_small_files_need_few_descriptors() {
     (0..1500).for_each(|number| drop(sandbox.write(format!("in/{}/{number}", number % 7), "fig")));
     sandbox.write("in/_skipped", "pear");
     let user_app = tests::binary("user-app");
-    let count = format!("ulimit -n 64; {} --local run --plugin wordcount --input in --output - --threads 4", user_app.display());
+    let count = format!(
+        "ulimit -n 64; {} --local run --plugin wordcount --input in --output - --threads 4",
+        user_app.display()
+    );
     assert_eq!(sandbox.shell(&count), "fig\t1500\n");
 }
 
@@ -148,6 +196,7 @@ proptest! {
 fn csv_output_holds_no_formula() {
     let sandbox = Sandbox::new();
     sandbox.write("in", "=SUM(A1)\t-1.5\n@x\t-cmd\n");
-    let output = sandbox.output_of(PROBE, "--logic fields --input in --input-format key-value --output-format csv");
+    let output =
+        sandbox.output_of(PROBE, "--logic fields --input in --input-format key-value --output-format csv");
     assert_eq!(output, "key,value\n\"'=SUM(A1)\",-1.5\n\"'@x\",\"'-cmd\"\n");
 }

@@ -2,15 +2,15 @@
 
 mod access;
 mod client;
+mod examples;
 mod fs;
+mod inputs;
 mod jobs;
 mod plugin_commands;
+mod plugins;
 mod recovery;
 mod side_files;
 mod streaming;
 mod ui;
-mod worker;
-mod examples;
-mod inputs;
-mod plugins;
 mod word_count;
+mod worker;

@@ -15,7 +15,8 @@ fn one_instance_sees_every_record_in_order_with_its_place() {
     let expected = "x/a.txt\t0\t0\t3\tone\nx/a.txt\t0\t1\t8\t\nx/a.txt\t0\t2\t9\ttwo\ny/a.txt\t1\t0\t0\tthree\n\
                     b.txt\t1\t0\t0\tfour\nb.txt\t1\t1\t5\tfive\nb.txt\t2\t0\t0\tfour\nb.txt\t2\t1\t5\tfive\n";
     for size in ["2", "1M"] {
-        let line = format!("--logic where --input x --input y --input y/b.txt --threads 4 -D split.size={size}");
+        let line =
+            format!("--logic where --input x --input y --input y/b.txt --threads 4 -D split.size={size}");
         assert_eq!(sandbox.output_of(PROBE, &line), expected);
     }
     assert_eq!(sandbox.counter("user.probe.instances"), 1);
@@ -31,7 +32,10 @@ fn values_keep_input_order_through_spills_and_merge_passes() {
     sandbox.shell("gzip -1 < in > in.gz");
     let expected = sandbox.shell("sort -s -k1,1 in in");
     for tuning in ["--threads 4 --memory 16M -D split.size=10K", "--memory 1M"] {
-        assert!(sandbox.output_of(PROBE, &format!("--logic in-order --input in.gz --input in {tuning}")) == expected);
+        assert!(
+            sandbox.output_of(PROBE, &format!("--logic in-order --input in.gz --input in {tuning}"))
+                == expected
+        );
         assert!(sandbox.counter("spill.runs") > 0);
     }
     assert!(sandbox.counter("spill.merge.passes") > 0);
@@ -81,8 +85,13 @@ fn a_job_reads_the_folder_that_another_wrote() {
 #[test]
 fn faults_name_their_cause_and_place_and_the_worker_goes_on() {
     let cluster = TestCluster::new();
-    let run = |output: &str| cluster.user_app(&format!("run --plugin {} --logic obey --input in --output {output}", library(PROBE)));
-    for (order, cause) in [("error", "the probe gives up"), ("panic", "the probe panics"), ("segfault", "SIGSEGV")] {
+    let run = |output: &str| {
+        cluster
+            .user_app(&format!("run --plugin {} --logic obey --input in --output {output}", library(PROBE)))
+    };
+    for (order, cause) in
+        [("error", "the probe gives up"), ("panic", "the probe panics"), ("segfault", "SIGSEGV")]
+    {
         cluster.write("in", format!("fine\n{order}\nfine\n"));
         let outcome = run("out").fails(1, cause);
         assert!(outcome.stderr.contains("/in, ") && outcome.stderr.contains("byte 5"), "{}", outcome.stderr);
@@ -103,7 +112,11 @@ fn a_stored_job_runs_again_by_hand() {
     let folder = sandbox.path("task/jobs").join(&sandbox.list("task/jobs")[0]);
     let rerun = |split: &str| {
         let mut command = sandbox.command(binary("task-processor"));
-        command.env("TMPDIR", sandbox.folder()).env_remove("RUST_BACKTRACE").arg(&folder).args(["--split", split]);
+        command
+            .env("TMPDIR", sandbox.folder())
+            .env_remove("RUST_BACKTRACE")
+            .arg(&folder)
+            .args(["--split", split]);
         Running::start(&mut command).finish()
     };
     rerun("1").fails(1, "stack backtrace");
@@ -116,10 +129,22 @@ fn a_stored_job_runs_again_by_hand() {
 fn unknown_names_list_the_known_ones() {
     let sandbox = Sandbox::new();
     sandbox.write("in", "a\n");
-    sandbox.refuses("wordcount", "--input in --logic count", &["no logic `count`", "wordcount, wordcount-single"]);
+    sandbox.refuses(
+        "wordcount",
+        "--input in --logic count",
+        &["no logic `count`", "wordcount, wordcount-single"],
+    );
     sandbox.refuses("examples", "--input in", &["no default logic", "grep, inverted-index"]);
-    sandbox.refuses("wordcount", "--input in --input-format xml", &["no input format `xml`", "text, lines, key-value"]);
-    sandbox.refuses("wordcount", "--input in --output-format xml", &["no output format `xml`", "counts, tsv"]);
+    sandbox.refuses(
+        "wordcount",
+        "--input in --input-format xml",
+        &["no input format `xml`", "text, lines, key-value"],
+    );
+    sandbox.refuses(
+        "wordcount",
+        "--input in --output-format xml",
+        &["no output format `xml`", "counts, tsv"],
+    );
     sandbox.refuses("wordcount", "--input in --logic wordcount-single --reducers 2", &["drop --reducers"]);
 }
 

@@ -79,7 +79,8 @@ fn options_select_and_normalise_words() {
 fn a_key_that_nothing_read_is_reported_with_the_nearest() {
     let sandbox = Sandbox::new();
     sandbox.write("in", "a\n");
-    let outcome = sandbox.job(PLUGIN, "--input in -D wordcount.lowercas=true -D wordcount.min.count=1").succeeds();
+    let outcome =
+        sandbox.job(PLUGIN, "--input in -D wordcount.lowercas=true -D wordcount.min.count=1").succeeds();
     assert!(outcome.stderr.contains("`wordcount.lowercas`; the nearest known key is `wordcount.lowercase`"));
     assert!(!outcome.stderr.contains("`wordcount.min.count`"));
 }
