@@ -82,6 +82,11 @@ impl<'a, 'b, L: ProcessLogic> Context<'a, 'b, L> {
         context
     }
 
+    /// The engine orders output by the batch that it came from, so none may wait for the next.
+    pub(crate) fn end_batch(&mut self) -> Result<()> {
+        if self.route == Route::Shuffle { self.entries.flush(self.output.sink) } else { self.output.flush() }
+    }
+
     pub(crate) fn finish(mut self) -> Result<()> {
         self.absorb_queue();
         self.output.check()?;

@@ -4,6 +4,7 @@ mod bench;
 mod daemon;
 mod fuzz;
 mod job_page;
+mod lint;
 mod mrjob;
 mod package;
 mod services;
@@ -16,6 +17,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 
+use crate::shell::Run;
 use crate::tools::Tools;
 
 #[derive(Parser)]
@@ -30,6 +32,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run rustfmt, clippy, rustdoc, ruff and mypy
+    Lint,
+    /// Run the commands in the README and the tutorial
+    TestDocs,
     /// Time mymr beside other engines
     Bench(bench::Args),
     /// Test `user-app ui` in headless Chromium, and leave screenshots in target/tmp/job-page
@@ -52,6 +58,8 @@ fn main() -> Result<()> {
     let cli = Cli::parse();
     let tools = Tools::new(&cli.tools.unwrap_or_else(|| shell::target_dir().join("tools")))?;
     match cli.command {
+        Command::Lint => lint::run(&tools),
+        Command::TestDocs => shell::service_tests("docs::").run(),
         Command::Bench(args) => bench::run(&args, &tools),
         Command::TestWorker(args) => worker::run(&args, &tools),
         Command::Fuzz(args) => fuzz::run(&args, &tools),

@@ -101,7 +101,7 @@ interface! {
 }
 
 interface! {
-    /// The input of a logic. The sink has all of a batch's rows before the next batch is asked for.
+    /// The input of a logic. Unless it combines, the sink has all of a batch's output before the next is asked for.
     RecordSource: IsRecordSource<'s> {
         fn next_batch() -> Maybe<Batch<'s>>;
     }

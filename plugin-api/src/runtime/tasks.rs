@@ -21,7 +21,7 @@ pub(crate) fn map<L: ProcessLogic>(
             logic.process(Record { batch: &batch, index, span }, &mut context)?;
             context.output.check()?;
         }
-        context.output.flush()?;
+        context.end_batch()?;
     }
     logic.clean_up(&mut context)?;
     context.finish()

@@ -56,7 +56,7 @@ proptest! {
     }
 
     #[test]
-    fn join_equals_coreutils(sides in [0..2; 2].map(|_| prop::collection::vec("[abc]{1,2}\t[0-9]{1,4}\n", 0..50)), tuning in tuning()) {
+    fn join_equals_coreutils(sides in [(); 2].map(|()| prop::collection::vec("[abc]{1,2}\t[0-9]{1,4}\n", 0..50)), tuning in tuning()) {
         let sandbox = Sandbox::new();
         sandbox.write("left", sides[0].concat());
         sandbox.write("right", sides[1].concat());
