@@ -79,7 +79,12 @@ impl Spec {
         FRAMINGS.iter().try_for_each(|name| framing(conf, name).map(drop))?;
         let settings = Settings(conf);
         let input = InputSpec::parse(settings)?;
-        let mut warnings = Vec::new();
+        let is_escaped_tab = |(name, value): &(&str, &str)| {
+            name.ends_with("separator") && *value == r"\t" && !name.contains("fieldsel")
+        };
+        let escaped_tab =
+            |(name, _)| format!(r"as in Hadoop, {name}=\t means a backslash and a t; a tab is the default");
+        let mut warnings: Vec<_> = conf.iter().filter(is_escaped_tab).map(escaped_tab).collect();
 
         let is_keyed = matches!(input.format, InputFormat::KeyValue { .. });
         let read = Kinds { key: if is_keyed { Kind::Text } else { Kind::Offset }, value: Kind::Text };
@@ -236,7 +241,7 @@ impl ReduceSpec {
             reads.key == Kind::Text || !needs_text,
             "aggregate, field selection and key field options need text, but stream.map.output is binary"
         );
-        let combiner = if has_items { None } else { combiner(settings, reads)? };
+        let combiner = if has_items { None } else { combiner(settings, reads, warnings)? };
         Ok(ReduceSpec { keys, combiner, reducer, attempts: attempts(settings.0, "reduce")? })
     }
 }
@@ -330,7 +335,7 @@ fn framing(conf: &JobConf, name: &str) -> Result<Framing> {
 
 /// A combiner is fed like the reducer, and what it prints must be cut like the mapper's output. A job may run
 /// its combiner any number of times, so where the two layouts differ the safe number is zero.
-fn combiner(settings: Settings<'_>, reads: Kinds) -> Result<Option<Script>> {
+fn combiner(settings: Settings<'_>, reads: Kinds, warnings: &mut Vec<String>) -> Result<Option<Script>> {
     let Some(command) = settings.0.get(properties::COMBINER) else { return Ok(None) };
     match settings.command_class(command) {
         None => {}
@@ -344,8 +349,10 @@ fn combiner(settings: Settings<'_>, reads: Kinds) -> Result<Option<Script>> {
         && [script.encoder.framing, printed.framing] == [script.decoder.framing; 2]
         && [script.encoder.separator.as_deref(), Some(printed.separator.needle())] == [Some(separator); 2];
     if !has_one_layout {
-        log::info!(
-            "the combiner will not run, because the mapper and the reducer lay out their records differently"
+        warnings.push(
+            "the combiner did not run, because the map output, reduce input and reduce output differ in \
+             their separator or framing"
+                .to_owned(),
         );
     }
     Ok(has_one_layout.then_some(script))

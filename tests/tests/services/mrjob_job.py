@@ -12,7 +12,7 @@ class WordsByCount(MRJob):  # type: ignore[misc, unused-ignore]
     def steps(self) -> list[MRStep]:
         return [
             MRStep(mapper=self.split, combiner=self.add, reducer=self.by_count),
-            MRStep(reducer=self.collect, jobconf={"mapreduce.job.reduces": 3}),
+            MRStep(reducer=self.join, jobconf={"mapreduce.job.reduces": 3}),
         ]
 
     def split(self, _: None, line: str) -> Iterator[tuple[str, int]]:
@@ -27,7 +27,7 @@ class WordsByCount(MRJob):  # type: ignore[misc, unused-ignore]
     def by_count(self, word: str, counts: Iterator[int]) -> Iterator[tuple[int, str]]:
         yield sum(counts), word
 
-    def collect(self, count: int, words: Iterator[str]) -> Iterator[tuple[int, list[str]]]:
+    def join(self, count: int, words: Iterator[str]) -> Iterator[tuple[int, list[str]]]:
         yield count, list(words)
 
 

@@ -68,7 +68,7 @@ impl CommandLine {
         if let Some(cause) = diagnose_first_line(&folder.join(&self.program), &self.program, variables) {
             return Some(cause);
         }
-        let mut words = self.arguments.iter().flat_map(|argument| argument.split_whitespace());
+        let words = self.arguments.iter().flat_map(|argument| argument.split_whitespace());
         if matches!(self.program.rsplit('/').next(), Some("sh" | "bash" | "dash"))
             && let Some(script) =
                 words.clone().find(|word| head(&folder.join(word)).is_some_and(ends_with_crlf))
@@ -89,7 +89,10 @@ impl CommandLine {
                 && !folder.join(word).exists()
                 && stderr.contains_str(word)
         };
-        let missing = words.find(is_missing)?;
+        // A side file that a script opens is named only in its last words.
+        let last_line = stderr.lines().next_back().unwrap_or_default().to_str_lossy();
+        let quoted = last_line.split(['\'', '"', ' ', ':']).filter(|_| last_line.contains("No such file"));
+        let missing = words.chain(quoted).find(is_missing)?;
         let name = Path::new(missing).file_name()?.display();
         Some(if folder.join(name.to_string()).exists() {
             format!("a shipped file loses its folder, so write `{name}` for `{missing}`")

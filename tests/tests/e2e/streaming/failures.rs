@@ -43,6 +43,7 @@ fn common_mistakes_are_named() {
     check_failure("cat\r\n", "-file m -mapper 'sh m'", &["Windows line ends"]);
     check_failure("\u{feff}#!/usr/bin/env python3\nprint(1)\n", "-file m -mapper m", &["byte order mark"]);
     check_failure("cat", "-mapper 'sh m'", &["`m` was not shipped"]);
+    check_failure("", "-mapper 'python3 -c open(chr(109))'", &["`m` was not shipped"]);
     check_failure("cat", "-mapper ./m", &["`./m` is neither a shipped file nor a program", "-file"]);
     check_failure("", "-mapper 'cat | sort'", &["no shell reads the command"]);
 }

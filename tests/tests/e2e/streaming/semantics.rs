@@ -142,6 +142,33 @@ fn the_output_does_not_depend_on_threads_or_memory() {
 }
 
 #[test]
+fn one_huge_group_stays_within_the_memory_budget() {
+    let sandbox = sandbox_with("");
+    sandbox.write("items", "seq -f 'UniqValueCount:n\t%01000.0f' 150000");
+    for (stages, expected) in
+        [("-combiner cat -reducer 'wc -l'", "150000\t\n"), ("-reducer aggregate", "n\t150000\n")]
+    {
+        let line = format!("-D job.memory=16M -D output.overwrite=true -file items -mapper items {stages}");
+        let peak = counter(&streaming(&sandbox, &line).succeeds(), "memory.peak");
+        assert!((1..(16 + 64) << 20).contains(&peak), "{stages}: {peak} bytes");
+        assert_eq!(parts(&sandbox), [expected]);
+    }
+}
+
+#[test]
+fn likely_mistakes_get_a_warning() {
+    for (input, option, warning) in [
+        (&b"\xff\xfea\0\n\0"[..], "", "is UTF-16"),
+        (b"a\n", r"-D 'stream.map.output.field.separator=\t'", "a backslash and a t"),
+        (b"a\n", "-D num.key.fields.for.partition=1 -numReduceTasks 2", "no effect without -partitioner"),
+        (b"a\n", "-D stream.map.output.field.separator=, -combiner cat", "the combiner did not run"),
+    ] {
+        let outcome = streaming(&sandbox_with(input), &format!("{option} -mapper cat")).succeeds();
+        assert!(outcome.stderr.contains(warning), "{}", outcome.stderr);
+    }
+}
+
+#[test]
 fn a_pipe_is_read_once() {
     let sandbox = Sandbox::new();
     let script =
