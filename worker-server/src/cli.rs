@@ -13,7 +13,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
-use crate::{Owner, Settings, TaskCommand, Worker, server};
+use crate::{Owner, Settings, TaskCommand, Worker, allocator, server};
 
 /// Runs mymr jobs for whoever holds its access file
 #[derive(Debug, clap::Parser)]
@@ -43,6 +43,7 @@ impl Options {
         if self.new_credentials {
             return replace_credentials(&access_path);
         }
+        allocator::use_one_arena();
         let mut signals = Signals::new([SIGTERM, SIGINT])?;
         let task_command = TaskCommand { program: task_processor()?, arguments: Vec::new() };
         let listener = bind(&self.listen)?;

@@ -7,6 +7,8 @@ use std::sync::{Arc, Mutex};
 
 use protocol::limits::MAX_CONNECTIONS;
 
+use crate::allocator;
+
 #[derive(Default)]
 pub struct Connections(Mutex<Table>);
 
@@ -49,7 +51,12 @@ impl Seat {
 
 impl Drop for Seat {
     fn drop(&mut self) {
-        self.connections.0.lock().unwrap().entries.remove(&self.number);
+        let mut table = self.connections.0.lock().unwrap();
+        table.entries.remove(&self.number);
+        if table.entries.is_empty() {
+            drop(table);
+            allocator::return_free_memory();
+        }
     }
 }
 

@@ -7,6 +7,7 @@
 //!                                               `-> queue -> lifecycle -> side_files, task (the process)
 //! ```
 
+mod allocator;
 mod cache;
 pub mod cli;
 mod connections;

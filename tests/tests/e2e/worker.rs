@@ -118,15 +118,6 @@ fn many_clients_get_their_own_answers_and_the_worker_does_not_grow() {
         assert!(run.stderr.contains("your worker-server"), "{}", run.stderr);
         assert_eq!(cluster.read(output), format!("{name}\t{count}\n"));
     };
-    let wave = |name: &str, jobs_each| {
-        thread::scope(|scope| {
-            for client in 1..=clients {
-                scope.spawn(move || {
-                    (0..jobs_each).for_each(|job| run(format!("{name}-{client}-{job}"), client + job))
-                });
-            }
-        })
-    };
     let process = format!("/proc/{}", cluster.worker().id());
     let open_files = || fs::read_dir(format!("{process}/fd")).unwrap().count();
     let heap_kib = || {
@@ -135,15 +126,19 @@ fn many_clients_get_their_own_answers_and_the_worker_does_not_grow() {
     };
 
     let (files_at_start, heap_at_start) = (open_files(), heap_kib());
-    wave("job", jobs_each);
+    thread::scope(|scope| {
+        for client in 1..=clients {
+            scope.spawn(move || {
+                (0..jobs_each).for_each(|job| run(format!("job-{client}-{job}"), client + job))
+            });
+        }
+    });
     wait_until("the worker has closed its files", || open_files() <= files_at_start);
-    println!(
-        "{} jobs: heap {heap_at_start} -> {} KiB, files {files_at_start} -> {}",
-        clients * jobs_each,
-        heap_kib(),
-        open_files()
-    );
-    // The allocator keeps some of what the busiest moment needed.
-    assert!(heap_kib() < heap_at_start + 8192);
+    // What stays is mostly the stacks that glibc keeps for new threads.
+    wait_until("the worker has given back its memory", || {
+        cluster.user_app("status 1").succeeds();
+        heap_kib() < heap_at_start + 2048
+    });
+    println!("heap: {heap_at_start} KiB before and {} after {} jobs", heap_kib(), clients * jobs_each);
     cluster.assert_tidy();
 }
