@@ -145,8 +145,9 @@ fn killing_any_process_at_any_moment_loses_nothing() {
         }
         let old = output(&cluster, layout);
         let round = format!("seed {seed}, {victim:?}, `{mode}`");
+        let name = format!("round-{seed}");
 
-        let mut client = cluster.start(words(&format!("{} {mode} -D job.name={seed}", job(layout))));
+        let mut client = cluster.start(words(&format!("{} {mode} -D job.name={name}", job(layout))));
         thread::sleep(Duration::from_secs_f64(job_time.as_secs_f64() * 1.2 * random.f64()));
         match victim {
             Victim::Client => client.signal(Signal::KILL),
@@ -169,7 +170,7 @@ fn killing_any_process_at_any_moment_loses_nothing() {
         });
 
         let jobs = cluster.user_app("--json jobs").json();
-        let stored = jobs.as_array().unwrap().iter().find(|job| job["name"] == seed.to_string());
+        let stored = jobs.as_array().unwrap().iter().find(|job| job["name"] == name);
         let state = stored.map_or("not stored", |job| job["state"].as_str().unwrap());
         let expected = if state == "succeeded" { &complete[layout] } else { &old };
         assert!(output(&cluster, layout) == *expected, "{round}: the wrong output for a job that is {state}");
