@@ -2,12 +2,14 @@ import java.io.*;
 import java.nio.file.Files;
 import java.nio.file.attribute.FileAttribute;
 import java.util.*;
+import java.util.zip.*;
 import org.apache.commons.io.FileUtils;
 import org.apache.spark.*;
 import org.apache.spark.api.java.*;
 import org.apache.spark.api.java.function.PairFlatMapFunction;
 import org.apache.spark.broadcast.Broadcast;
 import org.apache.spark.util.*;
+import org.codehaus.janino.SimpleCompiler;
 import scala.Tuple2;
 
 /**
@@ -19,17 +21,18 @@ import scala.Tuple2;
 public class Driver {
     static final int END = -1;
 
-    /** The arguments are the job's name, the program, the bundle, the reduce tasks and the program's first words. */
     public static void main(String[] args) {
         try {
-            run(args[0], new File(args[1]), new File(args[2]), Integer.parseInt(args[3]), new ArrayList(Arrays.asList(args).subList(4, args.length)));
+            List words = new ArrayList(Arrays.asList(args).subList(5, args.length));
+            run(args[0], args[1], new File(args[2]), new File(args[3]), Integer.parseInt(args[4]), words);
         } catch (Throwable error) {
             say("failed", String.valueOf(error.getMessage() == null ? error : error.getMessage()).replace('\n', '\0'));
             System.exit(1);
         }
     }
 
-    static void run(String name, File program, File bundle, int reducers, List words) throws Exception {
+    /** `source` is this file, and `words` are the first arguments of `program`. */
+    static void run(String source, String name, File program, File bundle, int reducers, List words) throws Exception {
         DataInputStream in = new DataInputStream(new BufferedInputStream(System.in));
         byte[] charter = readFrame(in);
         List inputs = new ArrayList();
@@ -42,6 +45,7 @@ public class Driver {
         conf.setIfMissing("spark.shuffle.file.buffer", "128k");
         JavaSparkContext spark = new JavaSparkContext(conf);
         spark.setLogLevel("WARN");
+        spark.addJar(compile(source).toURI().toString());
         spark.addFile(program.toURI().toString());
         spark.addFile(bundle.toURI().toString());
         CollectionAccumulator results = new Results();
@@ -60,6 +64,19 @@ public class Driver {
         blocks.count();
         say("finished", "");
         spark.stop();
+    }
+
+    /** The executors need these classes in a jar. */
+    static File compile(String source) throws Exception {
+        Map classes = new SimpleCompiler(source).getBytecodes();
+        File file = new File(source + ".jar");
+        ZipOutputStream jar = new ZipOutputStream(new FileOutputStream(file));
+        for (Object name : classes.keySet()) {
+            jar.putNextEntry(new ZipEntry(name + ".class"));
+            jar.write((byte[]) classes.get(name));
+        }
+        jar.close();
+        return file;
     }
 
     static void say(String word, String text) {

@@ -10,7 +10,7 @@ use std::process::{Child, ChildStderr, ChildStdout, Command, Stdio};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail};
 use protocol::keys;
 use rustix::process::{Pid, Signal, kill_process};
 
@@ -43,17 +43,18 @@ impl Driver {
         check_master(master)?;
         let scratch = job.workspace.scratch();
         fs::create_dir_all(&scratch)?;
-        let jar = compile_driver(&submit, &scratch).context("cannot compile the Spark driver")?;
+        let source = scratch.join("Driver.java");
+        fs::write(&source, include_str!("Driver.java"))?;
         let bundle = pack_bundle(job, &scratch).context("cannot pack the job's files")?;
         // A copy of the running program, which is right even if its file has since been replaced.
         let program = scratch.join("mymr-task");
         fs::copy("/proc/self/exe", &program).context("cannot copy the task program")?;
 
         let mut command = Command::new(&submit);
-        command
-            .args(options)
-            .args(["--master", master, "--deploy-mode", "client", "--class", "Driver"])
-            .arg(jar);
+        command.args(options).args(["--master", master, "--deploy-mode", "client"]);
+        // Every Spark has this compiler for its SQL engine, so nobody needs a JDK or a jar of ours.
+        command.args(["--class", "org.codehaus.janino.SimpleCompiler", "spark-internal"]);
+        command.arg(&source).arg("Driver").arg(&source);
         command.arg(format!(
             "mymr {}",
             job.conf
@@ -155,40 +156,6 @@ fn check_master(master: &str) -> Result<()> {
             "cannot reach the Spark master {master}: {error}; check that it runs at that spark://HOST:PORT"
         )
     })
-}
-
-/// Uses the compiler that every Spark has for its SQL engine, so that nobody needs a JDK.
-fn compile_driver(submit: &Path, scratch: &Path) -> Result<PathBuf> {
-    let (source, classes) = (scratch.join("Driver.java"), scratch.join("classes"));
-    fs::write(&source, include_str!("Driver.java"))?;
-    fs::create_dir_all(&classes)?;
-    let mut command = Command::new(submit);
-    command.args([
-        "--master",
-        "local",
-        "--deploy-mode",
-        "client",
-        "--driver-java-options",
-        "-XX:TieredStopAtLevel=1",
-    ]);
-    command.args(["--class", "org.codehaus.commons.compiler.samples.CompilerDemo", "spark-internal", "-d"]);
-    let output = command.arg(&classes).arg(source).stdin(Stdio::null()).output()?;
-    ensure!(
-        output.status.success(),
-        "{} says: {}",
-        submit.display(),
-        String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).trim()
-    );
-
-    let path = scratch.join("mymr-driver.jar");
-    let mut jar = zip::ZipWriter::new(File::create(&path)?);
-    for class in fs::read_dir(classes)? {
-        let class = class?;
-        jar.start_file(class.file_name().to_string_lossy(), zip::write::SimpleFileOptions::default())?;
-        jar.write_all(&fs::read(class.path())?)?;
-    }
-    jar.finish()?;
-    Ok(path)
 }
 
 /// The plugin and the side files, laid out as in a job's folder.
