@@ -1,8 +1,10 @@
 //! Turns a file, folder or glob into the files that a job reads.
 
+use std::collections::HashMap;
+
 use anyhow::{Result, bail, ensure};
 
-use crate::{Entry, InputFile, Kind, Location, Storage, TASK_DIR_MARKER};
+use crate::{Entry, InputFile, Kind, Location, Storage, TASK_DIR_MARKER, in_parallel};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Selection {
@@ -98,6 +100,7 @@ impl Storage {
         let mut pending = vec![(top, 0)];
         // The real places of the folders above the entry in hand.
         let mut above = Vec::<Location>::new();
+        let mut listed_ahead = HashMap::new();
         while let Some((entry, depth)) = pending.pop() {
             let folder = entry.is_folder().then(|| entry.location.clone());
             visit(entry)?;
@@ -109,7 +112,18 @@ impl Storage {
                 "{folder} is a symbolic link to a folder that holds it; remove the link"
             );
             above.push(real);
-            pending.extend(self.children(&folder, keep)?.into_iter().rev().map(|child| (child, depth + 1)));
+            let children =
+                listed_ahead.remove(&folder.path).map_or_else(|| self.children(&folder, keep), Ok)?;
+            if folder.is_remote() {
+                // Each listing is a round trip, so those of sibling folders are made side by side.
+                let folders = Vec::from_iter(
+                    children.iter().filter(|child| child.is_folder()).map(|child| &child.location),
+                );
+                listed_ahead.extend(in_parallel(&folders, |folder| {
+                    Ok((folder.path.clone(), self.children(folder, keep)?))
+                })?);
+            }
+            pending.extend(children.into_iter().rev().map(|child| (child, depth + 1)));
         }
         Ok(())
     }

@@ -38,6 +38,8 @@ enum Command {
     TestDocs,
     /// Time mymr beside other engines
     Bench(bench::Args),
+    /// Time mymr beside Spark's own engine, on a cluster of two workers
+    BenchSpark(bench::on_spark::Args),
     /// Test `user-app ui` in headless Chromium, and leave screenshots in target/tmp/job-page
     JobPage,
     /// Test mrjob's Hadoop runner against the `hadoop` command
@@ -61,6 +63,7 @@ fn main() -> Result<()> {
         Command::Lint => lint::run(&tools),
         Command::TestDocs => shell::service_tests("docs::").run(),
         Command::Bench(args) => bench::run(&args, &tools),
+        Command::BenchSpark(args) => bench::on_spark::run(&args, &tools),
         Command::TestWorker(args) => worker::run(&args, &tools),
         Command::Fuzz(args) => fuzz::run(&args, &tools),
         Command::JobPage => job_page::run(&tools),

@@ -3,7 +3,7 @@
 //!
 //! ```text
 //! .mymr-ID/ATTEMPT   an upload, noted when it begins and again when its bytes are all sent
-//! .mymr-ID/plan      the accepted uploads; it exists for as long as attempts may begin
+//! .mymr-ID/plan      the accepted attempts; it exists for as long as attempts may begin
 //! ```
 //!
 //! Completing many uploads is not atomic, so `_SUCCESS` is absent while it goes on, and a commit that was
@@ -45,18 +45,17 @@ impl Committer for ByUploads<'_> {
     }
 
     fn seal(&self, attempts: &[Attempt]) -> Result<()> {
-        let uploads = in_parallel(attempts, |attempt| self.read::<Upload>(&attempt.id))?;
-        self.bucket.put(&self.note(PLAN), serde_json::to_vec(&uploads)?)
+        self.bucket.put(&self.note(PLAN), serde_json::to_vec(attempts)?)
     }
 
     fn publish(&self, target_exists: bool) -> Result<()> {
         let target = &self.ticket.target;
-        let uploads: Vec<Upload> = self.read(PLAN)?;
+        let attempts: Vec<Attempt> = self.read(PLAN)?;
         let success = target.path.join(SUCCESS);
         if target_exists {
-            let kept: HashSet<&Path> = uploads.iter().map(|upload| &*upload.path).collect();
+            let kept: HashSet<&str> = attempts.iter().map(|attempt| &*attempt.part).collect();
             let mut old = target.list()?;
-            old.retain(|entry| refusal::is_job_output(entry) && !kept.contains(&*entry.location.path));
+            old.retain(|entry| refusal::is_job_output(entry) && !kept.contains(entry.location.name()));
             let old_file = (self.ticket.layout == Layout::Parts).then_some(&*target.path);
             // `_SUCCESS` goes first, and alone.
             old.iter()
@@ -67,14 +66,15 @@ impl Committer for ByUploads<'_> {
                 self.bucket.delete(old_file)?;
             }
         }
-        in_parallel(&uploads, |upload| upload.complete(self.bucket))?;
+        in_parallel(&attempts, |attempt| self.read::<Upload>(&attempt.id)?.complete(self.bucket))?;
         if self.ticket.layout == Layout::Parts { self.bucket.put(&success, Vec::new()) } else { Ok(()) }
     }
 
     fn settle(&self) -> Result<bool> {
         let Err(error) = self.publish(true) else { return Ok(true) };
         log::warn!("cannot finish the commit of {}, so its parts are removed: {error:#}", self.ticket.target);
-        in_parallel(&self.read::<Vec<Upload>>(PLAN)?, |upload| {
+        in_parallel(&self.read::<Vec<Attempt>>(PLAN)?, |attempt| {
+            let upload: Upload = self.read(&attempt.id)?;
             self.bucket.delete(upload.is_complete(self.bucket)?.then_some(&*upload.path))
         })?;
         Ok(false)

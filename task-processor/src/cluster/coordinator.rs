@@ -34,6 +34,7 @@ pub struct MapTask {
     pub bytes: u64,
 }
 
+const MANY_BLOCKS: usize = 1_000_000_000;
 const MAX_WARNINGS: usize = 10;
 /// Past this many, the lightest of the keys that reducers have named are forgotten.
 const MAX_HEAVY_KEYS: usize = 1000;
@@ -55,6 +56,13 @@ pub fn coordinate(job: &Job, blueprint: &Blueprint) -> Result<BTreeSet<String>> 
         "spark: {maps} map and {reducers} reduce tasks on {}",
         job.conf.get(keys::SPARK_MASTER).unwrap_or_default()
     );
+
+    if maps * reducers > MANY_BLOCKS {
+        job.monitor.warn(format!(
+            "{maps} map tasks times {reducers} reducers is more than Spark's shuffle handles well; use fewer \
+             reducers, or a larger split.size (for Streaming, mapreduce.input.fileinputformat.split.minsize)"
+        ));
+    }
 
     let mut totals = Totals::new(job, blueprint, output);
     let mut driver = Driver::start(job, &charter, blueprint)?;

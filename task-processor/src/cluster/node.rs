@@ -36,7 +36,7 @@ pub struct Node {
     attempts: FinishedAttempts,
 }
 
-/// With the engine's own 64 MB, this fits in the least overhead that Spark asks for beside an executor.
+/// With the engine's own 64 MB, one task fits in the least overhead that Spark reserves beside an executor.
 const DEFAULT_MEMORY: u64 = 256 << 20;
 /// Where the driver sends standard error.
 const LOG: &str = "log";

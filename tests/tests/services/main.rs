@@ -1,7 +1,7 @@
 //! End-to-end tests that need root, a service or a browser. `cargo xtask` sets up and runs each module.
 
-mod docs;
 mod cluster;
+mod docs;
 mod install;
 mod job_page;
 mod mrjob;

@@ -2,6 +2,7 @@
 
 mod chart;
 mod harness;
+pub mod on_spark;
 mod publish;
 mod results;
 mod rounds;
@@ -78,10 +79,10 @@ pub fn run(args: &Args, tools: &Tools) -> Result<()> {
 
     let engines: BTreeSet<&str> = matches.iter().flat_map(|(_, engines)| engines.iter().copied()).collect();
     let python = install(&suite, &engines, tools)?;
-    make_inputs(&matches, &data, &python)?;
+    make_inputs(matches.iter().flat_map(|(row, _)| row.inputs()).map(String::as_str), &data, &python)?;
     let built = match &args.built {
         Some(folder) => path::absolute(folder)?,
-        None => build(&matches)?,
+        None => build(matches.iter().any(|(row, _)| row.service == Some(Service::S3)))?,
     };
     let mut harness = Harness::new(&suite, tools, &data, &built, &python)?;
     describe_machine(&harness, &engines, &mut results)?;
@@ -146,9 +147,8 @@ fn install(suite: &Suite, engines: &BTreeSet<&str>, tools: &Tools) -> Result<Pat
     tools.python(&requirements)
 }
 
-fn make_inputs(matches: &[Match<'_>], data: &Path, python: &Path) -> Result<()> {
+fn make_inputs<'a>(inputs: impl Iterator<Item = &'a str>, data: &Path, python: &Path) -> Result<()> {
     fs::create_dir_all(data)?;
-    let inputs = matches.iter().flat_map(|(row, _)| row.inputs());
     let missing: Vec<_> = inputs.filter(|input| !data.join(input).exists()).collect();
     if missing.is_empty() {
         return Ok(());
@@ -160,8 +160,7 @@ fn make_inputs(matches: &[Match<'_>], data: &Path, python: &Path) -> Result<()> 
         .run()
 }
 
-fn build(matches: &[Match<'_>]) -> Result<PathBuf> {
-    let needs_s3 = matches.iter().any(|(row, _)| row.service == Some(Service::S3));
+fn build(needs_s3: bool) -> Result<PathBuf> {
     shell::cargo()
         .args(["build", "--release"])
         .args(needs_s3.then_some("--features=s3"))
