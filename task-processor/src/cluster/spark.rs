@@ -160,7 +160,8 @@ fn check_master(master: &str) -> Result<()> {
 
 /// The plugin and the side files, laid out as in a job's folder.
 fn pack_bundle(job: &Job, scratch: &Path) -> Result<PathBuf> {
-    let path = scratch.join("mymr-job.tar");
+    // Spark would unpack a file whose name ends in .tar.
+    let path = scratch.join("mymr-job.bundle");
     let mut bundle = tar::Builder::new(BufWriter::new(File::create(&path)?));
     let name = |path: &Path| path.file_name().unwrap_or_default().to_owned();
     let (plugin, side_files) = (job.folder.plugin(), job.folder.side_files());
