@@ -11,7 +11,7 @@ use crate::runtime::BATCH_BYTES;
 use crate::runtime::partition::EntryBuffer;
 use crate::runtime::row_buffer::{FieldError, RowBuffer};
 use crate::runtime::table::{Combine, Queue};
-use crate::{AsKey, AsValue, ProcessLogic, Record};
+use crate::{AsKey, AsValue, ProcessLogic, Record, scan};
 
 /// Takes the keys and values of a [`ProcessLogic`].
 pub struct Context<'a, 'b, L: ProcessLogic> {
@@ -92,8 +92,7 @@ impl<'a, 'b, L: ProcessLogic> Context<'a, 'b, L> {
         self.output.check()?;
         let sink = &mut *self.output.sink;
         if let Some(mut table) = self.table.take() {
-            table
-                .empty(&mut |key, value| self.entries.push(|out| out.extend_from_slice(key), &value, sink))?;
+            table.empty(&mut |key, value| self.entries.push(|out| scan::append(out, key), &value, sink))?;
         }
         if self.route != Route::Output {
             self.entries.flush(sink)?;
@@ -125,7 +124,7 @@ impl<'a, 'b, L: ProcessLogic> Context<'a, 'b, L> {
         self.writes += self.queue.len() as u64;
         let sink = &mut *self.output.sink;
         let absorbed = table.absorb(&mut self.queue, &mut |key, value| {
-            self.entries.push(|out| out.extend_from_slice(key), &value, sink)
+            self.entries.push(|out| scan::append(out, key), &value, sink)
         });
         self.output.note(absorbed);
     }

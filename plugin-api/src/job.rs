@@ -28,13 +28,14 @@ pub struct Job<L: ProcessLogic = Unset> {
     info: LogicInfo,
     shuffles: bool,
     stateful: bool,
-    combine: Option<(CombineFn<L::Value>, MakeTable<L::Value>)>,
+    combine: Option<Combiner<L::Value>>,
     reduce: ReduceLoop<L::Key, L::Value>,
     partitioner: Option<Partitioner<L::Key>>,
     group_fields: Option<usize>,
 }
 
-type MakeTable<V> = Box<dyn Fn(usize) -> Result<Box<dyn Combine<V>>>>;
+/// The function, and a maker of tables that have it inlined.
+type Combiner<V> = (CombineFn<V>, Box<dyn Fn(usize) -> Result<Box<dyn Combine<V>>>>);
 type ReduceLoop<K, V> = fn(&mut Settings, Values<K, V>, &mut Sink) -> Result<()>;
 
 impl Job {

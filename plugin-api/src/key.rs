@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use bstr::BStr;
 use serde::Serialize;
 
-use crate::Bytes;
+use crate::{Bytes, scan};
 
 /// A type that records can be sorted and grouped by: [`Bytes`], `String`, an integer, a float, `bool`, `()`,
 /// a tuple of up to six keys, or `Reverse` of a key.
@@ -90,13 +90,17 @@ impl Key for Bytes {
     fn decode(&mut self, input: &mut &[u8], is_last: bool, flip: u8) -> Result<()> {
         self.clear();
         if is_last {
-            self.extend_from_slice(std::mem::take(input));
+            scan::append(self, std::mem::take(input));
             return Ok(());
         }
         loop {
-            let zero = input.iter().position(|&byte| byte == flip).context(CUT_SHORT)?;
+            let zero = scan::find_short(input, flip).context(CUT_SHORT)?;
             let is_end = *input.get(zero + 1).context(CUT_SHORT)? == 1 ^ flip;
-            self.extend(input[..zero + usize::from(!is_end)].iter().map(|byte| byte ^ flip));
+            let start = self.len();
+            scan::append(self, &input[..zero + usize::from(!is_end)]);
+            if flip != 0 {
+                self[start..].iter_mut().for_each(|byte| *byte = !*byte);
+            }
             *input = &input[zero + 2..];
             if is_end {
                 return Ok(());
@@ -120,12 +124,12 @@ const CUT_SHORT: &str = "a key is cut short";
 #[inline(always)]
 fn encode_text(text: &[u8], out: &mut Vec<u8>, is_last: bool) {
     if is_last {
-        return out.extend_from_slice(text);
+        return scan::append(out, text);
     }
-    if text.contains(&0) {
+    if scan::find_short(text, 0).is_some() {
         out.extend(bstr::ByteSlice::replace(text, [0], [0, 0xFF]));
     } else {
-        out.extend_from_slice(text);
+        scan::append(out, text);
     }
     out.extend_from_slice(&[0, 1]);
 }

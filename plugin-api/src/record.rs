@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow};
 use bstr::ByteSlice;
 
 use crate::abi::{Batch, Span};
-use crate::scan::Words;
+use crate::scan::{self, Words};
 
 /// A line, a row or whatever else the input format makes. Its bytes are borrowed from the input.
 #[derive(Clone, Copy)]
@@ -30,7 +30,7 @@ impl<'a> Record<'a> {
     /// The whole record, which must be UTF-8.
     #[inline]
     pub fn text(self) -> Result<&'a str> {
-        str::from_utf8(self.bytes())
+        scan::utf8(self.bytes())
             .context("the text is not UTF-8; name its encoding, as in -D input.encoding=gbk")
     }
 
@@ -67,7 +67,7 @@ impl<'a> Record<'a> {
     #[inline]
     pub fn parse<T: FromStr<Err: std::fmt::Display>>(self, column: Column) -> Result<T> {
         let field = self.get(column).context("a column is missing or null")?.trim_ascii();
-        str::from_utf8(field)?.parse().map_err(|error| anyhow!("{:?}: {error}", field.as_bstr()))
+        scan::utf8(field)?.parse().map_err(|error| anyhow!("{:?}: {error}", field.as_bstr()))
     }
 
     /// A column's value as a finite number. This is several times faster than `parse::<f64>`, with the same

@@ -43,7 +43,10 @@ pub fn complete_lines(text: &[u8]) -> usize {
 #[inline]
 pub fn positions<const N: usize>(text: &[u8], wanted: [u8; N], each: impl FnMut(usize)) {
     #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi1") {
+    if is_x86_feature_detected!("avx2")
+        && is_x86_feature_detected!("bmi1")
+        && is_x86_feature_detected!("popcnt")
+    {
         // SAFETY: The processor has the features that the function is compiled for.
         return unsafe { x86::positions(text, wanted, each) };
     }
@@ -140,6 +143,29 @@ pub fn equal(left: &[u8], right: &[u8]) -> bool {
     (left.len() == right.len()) & (first_16(left) == first_16(right)) && (left.len() <= 16 || left == right)
 }
 
+/// `memchr`, without a call when the match or the end is within 16 bytes.
+#[inline(always)]
+pub(crate) fn find_short(bytes: &[u8], wanted: u8) -> Option<usize> {
+    const ONES: u128 = u128::from_ne_bytes([1; 16]);
+    // A byte that is zero borrows, and the lowest such mark is exact.
+    let differences = first_16(bytes) ^ (ONES * u128::from(wanted));
+    let at = (differences.wrapping_sub(ONES) & !differences & ONES << 7).trailing_zeros() as usize / 8;
+    if at < 16 || bytes.len() <= 16 {
+        return (at < bytes.len()).then_some(at);
+    }
+    memchr::memchr(wanted, bytes)
+}
+
+/// `str::from_utf8(bytes)`, without a call when they are short and ASCII.
+#[inline(always)]
+pub fn utf8(bytes: &[u8]) -> Result<&str, std::str::Utf8Error> {
+    if bytes.len() <= 16 && first_16(bytes) & u128::from_ne_bytes([0x80; 16]) == 0 {
+        // SAFETY: ASCII is UTF-8.
+        return Ok(unsafe { str::from_utf8_unchecked(bytes) });
+    }
+    str::from_utf8(bytes)
+}
+
 /// Hints that `value` will soon be read.
 #[doc(hidden)]
 #[inline(always)]
@@ -160,17 +186,32 @@ fn space_mask(chunk: &[u8; 64]) -> u64 {
     portable::spaces(chunk)
 }
 
+/// Lists a stretch's matches before visiting them. A loop over each mask's bits would mispredict its end.
 #[inline(always)]
 fn for_each_bit(text: &[u8], mask: impl Fn(&[u8; 64]) -> u64, mut each: impl FnMut(usize)) {
-    for (index, chunk) in text.chunks(64).enumerate() {
-        let mut bits = match chunk.first_chunk() {
-            Some(whole) => mask(whole),
-            None => mask(&zero_padded(chunk)) & ((1 << chunk.len()) - 1),
-        };
-        while bits != 0 {
-            each(index * 64 + bits.trailing_zeros() as usize);
-            bits &= bits - 1;
+    const STRETCH: usize = 2048;
+    let mut found = [0u16; STRETCH + 8];
+    for (number, stretch) in text.chunks(STRETCH).enumerate() {
+        let mut count = 0;
+        for (index, chunk) in stretch.chunks(64).enumerate() {
+            let mut bits = match chunk.first_chunk() {
+                Some(whole) => mask(whole),
+                None => mask(&zero_padded(chunk)) & ((1 << chunk.len()) - 1),
+            };
+            let end = count + bits.count_ones() as usize;
+            // Eight at a time, whether or not there are as many: the surplus is overwritten.
+            loop {
+                for position in &mut found[count..count + 8] {
+                    *position = (index * 64) as u16 + bits.trailing_zeros() as u16;
+                    bits &= bits.wrapping_sub(1);
+                }
+                count = end.min(count + 8);
+                if bits == 0 {
+                    break;
+                }
+            }
         }
+        found[..count].iter().for_each(|&position| each(number * STRETCH + usize::from(position)));
     }
 }
 
@@ -219,7 +260,7 @@ mod portable {
 mod x86 {
     use std::arch::x86_64::*;
 
-    #[target_feature(enable = "avx2,bmi1")]
+    #[target_feature(enable = "avx2,bmi1,popcnt")]
     pub fn positions<const N: usize>(text: &[u8], wanted: [u8; N], each: impl FnMut(usize)) {
         let half = |bytes: &[u8; 32]| {
             // SAFETY: `bytes` is as long as the vector, and the load needs no alignment.
@@ -323,10 +364,13 @@ mod tests {
             let (mut fast, mut plain) = (Vec::new(), Vec::new());
             positions(&text, [0, b'a'], |at| fast.push(at));
             for_each_bit(&text, |chunk| portable::equal(chunk, [0, b'a']), |at| plain.push(at));
+            prop_assert!(plain.iter().copied().eq((0..text.len()).filter(|&at| [0, b'a'].contains(&text[at]))));
             prop_assert_eq!(fast, plain);
             for start in 0..text.len() {
                 let piece = &text[start..text.len().min(start + start % 20)];
                 prop_assert_eq!(first_16(piece), portable::first_16(piece));
+                prop_assert_eq!(find_short(piece, text[0]), memchr::memchr(text[0], piece));
+                prop_assert_eq!(utf8(piece), str::from_utf8(piece));
             }
             if let Some(chunk) = text.first_chunk() {
                 prop_assert_eq!(space_mask(chunk), portable::spaces(chunk));

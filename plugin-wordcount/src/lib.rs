@@ -127,7 +127,7 @@ struct CountsOutput;
 impl OutputFormat for CountsOutput {
     fn write(&mut self, row: Row<'_>, out: &mut Vec<u8>) -> Result<()> {
         for field in row.fields() {
-            out.extend_from_slice(field.bytes);
+            scan::append(out, field.bytes);
             out.push(if field.is_key { b'\t' } else { b'\n' });
         }
         Ok(())

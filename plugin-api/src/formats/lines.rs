@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 use bstr::ByteSlice;
-use memchr::{memchr, memchr2, memchr3};
+use memchr::{memchr2, memchr3};
 
 use crate::{Framing, InputFormat, OutputFormat, Records, Row, Rows, scan};
 
@@ -33,7 +33,7 @@ impl InputFormat for KeyValue {
             if line.is_empty() {
                 return records.skip_blank_row();
             }
-            let tab = memchr(b'\t', line).unwrap_or(line.len());
+            let tab = scan::find_short(line, b'\t').unwrap_or(line.len());
             records.push_field(&line[..tab]);
             records.push_field(&line[line.len().min(tab + 1)..]);
             records.push(line);

@@ -12,8 +12,10 @@ use crate::{Key, key, value};
 pub(crate) enum Partitioner<K> {
     /// A fixed hash of the key's first fields, or of all of it.
     Hash(Option<usize>),
-    Custom(Rc<dyn Fn(&K, usize) -> usize>),
+    Custom(Rc<Choose<K>>),
 }
+
+type Choose<K> = dyn Fn(&K, usize) -> usize;
 
 impl<K> Clone for Partitioner<K> {
     fn clone(&self) -> Self {

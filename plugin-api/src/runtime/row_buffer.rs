@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde::ser::{self, Impossible};
 
 use crate::abi::FieldEnd;
-use crate::{FieldKind, Fixed, Rows};
+use crate::{FieldKind, Fixed, Rows, scan};
 
 #[derive(Default)]
 pub(crate) struct RowBuffer {
@@ -42,7 +42,7 @@ impl RowBuffer {
 
     #[inline]
     pub(crate) fn push_text(&mut self, text: &[u8]) {
-        self.text.extend_from_slice(text);
+        scan::append(&mut self.text, text);
         self.end_field(FieldKind::Text);
     }
 

@@ -51,13 +51,17 @@ impl fmt::Display for Description {
         }
         let inputs =
             |manifest: &Manifest| manifest.input_formats.iter().map(|format| format.name.clone()).collect();
-        let outputs = |manifest: &Manifest| manifest.output_formats.clone();
-        let kinds: [(&str, &dyn Fn(&Manifest) -> Vec<String>); 2] =
-            [("Input formats (--input-format)", &inputs), ("Output formats (--output-format)", &outputs)];
-        for (heading, names) in kinds {
+        let kinds: [(&str, [Vec<String>; 2]); 2] = [
+            ("Input formats (--input-format)", [inputs(&self.plugin), inputs(&self.built_in)]),
+            (
+                "Output formats (--output-format)",
+                [self.plugin.output_formats.clone(), self.built_in.output_formats.clone()],
+            ),
+        ];
+        for (heading, [own, built_in]) in kinds {
             writeln!(out, "{heading}:")?;
-            names(&self.plugin).iter().try_for_each(|name| writeln!(out, "  {name}"))?;
-            writeln!(out, "  built in: {}", names(&self.built_in).join(", "))?;
+            own.iter().try_for_each(|name| writeln!(out, "  {name}"))?;
+            writeln!(out, "  built in: {}", built_in.join(", "))?;
         }
         Ok(())
     }
