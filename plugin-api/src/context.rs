@@ -22,6 +22,8 @@ pub struct Context<'a, 'b, L: ProcessLogic> {
     table: Option<Box<dyn Combine<L::Value>>>,
     encoded_key: Vec<u8>,
     writes: u64,
+    /// While the table is set aside, the number of writes at which it gets another chance.
+    table_resumes_at: u64,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -77,6 +79,7 @@ impl<'a, 'b, L: ProcessLogic> Context<'a, 'b, L> {
             table,
             encoded_key: Vec::new(),
             writes: 0,
+            table_resumes_at: 0,
         };
         context.absorb_queue();
         context
@@ -84,6 +87,9 @@ impl<'a, 'b, L: ProcessLogic> Context<'a, 'b, L> {
 
     /// The engine orders output by the batch that it came from, so none may wait for the next.
     pub(crate) fn end_batch(&mut self) -> Result<()> {
+        if self.table.is_some() && self.writes >= self.table_resumes_at {
+            self.route = Route::Table;
+        }
         if self.route == Route::Shuffle { self.entries.flush(self.output.sink) } else { self.output.flush() }
     }
 
@@ -126,6 +132,10 @@ impl<'a, 'b, L: ProcessLogic> Context<'a, 'b, L> {
         let absorbed = table.absorb(&mut self.queue, &mut |key, value| {
             self.entries.push(|out| scan::append(out, key), &value, sink)
         });
+        // Keys that hardly repeat go straight to the shuffle. The reducer's side still combines them.
+        if table.is_futile() {
+            (self.route, self.table_resumes_at) = (Route::Shuffle, self.writes * 8);
+        }
         self.output.note(absorbed);
     }
 }

@@ -40,6 +40,7 @@ mod input;
 mod job;
 mod key;
 mod logic;
+mod number;
 mod output;
 mod record;
 mod registry;

@@ -1,11 +1,13 @@
 //! One input record, as a logic sees it.
 
+use std::fmt::Display;
 use std::str::FromStr;
 
 use anyhow::{Context, Result, anyhow};
 use bstr::ByteSlice;
 
 use crate::abi::{Batch, Span};
+use crate::number;
 use crate::scan::{self, Words};
 
 /// A line, a row or whatever else the input format makes. Its bytes are borrowed from the input.
@@ -64,22 +66,10 @@ impl<'a> Record<'a> {
     }
 
     /// A column's value as a number or other `FromStr` type, ignoring white space around it.
-    #[inline]
-    pub fn parse<T: FromStr<Err: std::fmt::Display>>(self, column: Column) -> Result<T> {
-        let field = self.get(column).context("a column is missing or null")?.trim_ascii();
-        scan::utf8(field)?.parse().map_err(|error| anyhow!("{:?}: {error}", field.as_bstr()))
-    }
-
-    /// A column's value as a finite number. This is several times faster than `parse::<f64>`, with the same
-    /// result.
-    #[inline]
-    pub fn number(self, column: Column) -> Result<f64> {
-        if let Some(number) = self.get(column).and_then(short_decimal) {
-            return Ok(number);
-        }
+    #[inline(always)]
+    pub fn parse<T: FromStr<Err: Display> + 'static>(self, column: Column) -> Result<T> {
         let field = self.get(column).context("a column is missing or null")?;
-        let number = self.parse::<f64>(column).ok().filter(|number| number.is_finite());
-        number.with_context(|| format!("{:?} is not a number like -1234.5", field.as_bstr()))
+        number::parse(field).map_or_else(|| parse_any(field), Ok)
     }
 
     /// The record's number in its file, from 0; for the `lines` format, its line number. Only a logic that
@@ -124,41 +114,7 @@ impl<'a> Record<'a> {
     }
 }
 
-/// Up to 15 digits and their power of ten are exact as floats, so one division rounds correctly.
-#[inline]
-fn short_decimal(text: &[u8]) -> Option<f64> {
-    const POWERS: [f64; 15] =
-        [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14];
-    let is_negative = *text.first()? == b'-';
-    let digits = &text[usize::from(is_negative)..];
-    if digits.len() > 15 || !digits.last()?.is_ascii_digit() {
-        return None;
-    }
-    let (mut whole, mut decimals) = (0, 0);
-    for (index, &byte) in digits.iter().enumerate() {
-        match byte {
-            b'0'..=b'9' => whole = whole * 10 + i64::from(byte - b'0'),
-            b'.' if decimals == 0 => decimals = digits.len() - index - 1,
-            _ => return None,
-        }
-    }
-    Some(f64::from_bits((whole as f64 / POWERS[decimals]).to_bits() | u64::from(is_negative) << 63))
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    proptest! {
-        #![proptest_config(ProptestConfig { cases: 3000, ..crate::testing::seeded() })]
-
-        #[test]
-        fn short_decimals_parse_as_floats_do(text in "-?[0-9]{0,10}[.]{0,2}[0-9]{1,8}|[-+.e1]{0,4}") {
-            let exact = text.parse::<f64>().ok().map(f64::to_bits);
-            match super::short_decimal(text.as_bytes()) {
-                Some(number) => prop_assert_eq!(Some(number.to_bits()), exact),
-                None => prop_assert!(exact.is_none() || text.len() > 15 || text.contains(['e', '+']) || text.ends_with('.')),
-            }
-        }
-    }
+#[inline(never)]
+fn parse_any<T: FromStr<Err: Display>>(field: &[u8]) -> Result<T> {
+    scan::utf8(field.trim_ascii())?.parse().map_err(|error| anyhow!("{:?}: {error}", field.as_bstr()))
 }

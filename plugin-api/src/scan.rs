@@ -18,14 +18,19 @@ pub fn words(text: &[u8]) -> Words<'_> {
 /// the last line needs no end.
 #[inline]
 pub fn lines(text: &[u8], mut each: impl FnMut(Range<usize>)) {
+    const STRETCH: usize = 16 << 10;
     let mut start = 0;
-    positions(text, [b'\n', b'\r'], |end| {
-        // The LF of a CRLF lies before `start`.
-        if end >= start {
-            each(start..end);
-            start = end + 1 + usize::from(text[end] == b'\r' && text.get(end + 1) == Some(&b'\n'));
+    let mut ends = Vec::with_capacity(text.len().min(STRETCH) / 16);
+    for (index, stretch) in text.chunks(STRETCH).enumerate() {
+        positions(stretch, [b'\n', b'\r'], &mut ends);
+        for end in ends.iter().map(|&end| index * STRETCH + end as usize) {
+            // The LF of a CRLF lies before `start`.
+            if end >= start {
+                each(start..end);
+                start = end + 1 + usize::from(text[end] == b'\r' && text.get(end + 1) == Some(&b'\n'));
+            }
         }
-    });
+    }
     if start < text.len() {
         each(start..text.len());
     }
@@ -38,19 +43,24 @@ pub fn complete_lines(text: &[u8]) -> usize {
     memchr::memrchr2(b'\n', b'\r', settled).map_or(0, |end| end + 1)
 }
 
-/// Calls `each` with the position of every byte that is one of `wanted`. Where matches are dense, this is
-/// several times faster than `memchr`, which starts over after each.
+/// Replaces `found` with the position of every byte of `text` that is one of `wanted`. Where matches are
+/// dense, this is several times faster than `memchr`, which starts over after each.
+///
+/// # Panics
+/// If `text` is 4 GB or longer.
 #[inline]
-pub fn positions<const N: usize>(text: &[u8], wanted: [u8; N], each: impl FnMut(usize)) {
+pub fn positions<const N: usize>(text: &[u8], wanted: [u8; N], found: &mut Vec<u32>) {
+    assert!(u32::try_from(text.len()).is_ok());
+    found.clear();
     #[cfg(target_arch = "x86_64")]
     if is_x86_feature_detected!("avx2")
         && is_x86_feature_detected!("bmi1")
         && is_x86_feature_detected!("popcnt")
     {
         // SAFETY: The processor has the features that the function is compiled for.
-        return unsafe { x86::positions(text, wanted, each) };
+        return unsafe { x86::positions(text, wanted, found) };
     }
-    for_each_bit(text, |chunk| portable::equal(chunk, wanted), each);
+    list_bits(text, |chunk| portable::equal(chunk, wanted), found);
 }
 
 /// The iterator of [`words`].
@@ -128,12 +138,20 @@ pub fn first_16(bytes: &[u8]) -> u128 {
 /// `out.extend_from_slice(bytes)`, without a call to `memcpy` when `bytes` is short.
 #[inline(always)]
 pub fn append(out: &mut Vec<u8>, bytes: &[u8]) {
-    if bytes.len() > 16 {
-        return out.extend_from_slice(bytes);
-    }
+    let Some(loose) = loose_32(bytes) else { return out.extend_from_slice(bytes) };
     let length = out.len() + bytes.len();
-    out.extend_from_slice(&first_16(bytes).to_le_bytes());
+    out.extend_from_slice(&loose);
     out.truncate(length);
+}
+
+/// `bytes` and then anything, if they are short and that takes no branch on their length.
+#[doc(hidden)]
+#[inline(always)]
+pub fn loose_32(bytes: &[u8]) -> Option<[u8; 32]> {
+    #[cfg(target_arch = "x86_64")]
+    return x86::loose_32(bytes);
+    #[cfg(not(target_arch = "x86_64"))]
+    bytes.try_into().ok()
 }
 
 /// `left == right`, without a call to `memcmp` when they are short or differ early.
@@ -154,6 +172,18 @@ pub(crate) fn find_short(bytes: &[u8], wanted: u8) -> Option<usize> {
         return (at < bytes.len()).then_some(at);
     }
     memchr::memchr(wanted, bytes)
+}
+
+/// Whether any byte of `text` is one of `wanted`, none of which may be zero.
+#[inline(always)]
+pub(crate) fn holds_any<const N: usize>(text: &[u8], wanted: [u8; N]) -> bool {
+    // The fixed length makes this a few vector compares.
+    text.chunks(16).any(|chunk| {
+        let bytes = first_16(chunk).to_le_bytes();
+        wanted
+            .into_iter()
+            .fold(false, |any, wanted| any | bytes.iter().fold(false, |any, &byte| any | (byte == wanted)))
+    })
 }
 
 /// `str::from_utf8(bytes)`, without a call when they are short and ASCII.
@@ -186,33 +216,31 @@ fn space_mask(chunk: &[u8; 64]) -> u64 {
     portable::spaces(chunk)
 }
 
-/// Lists a stretch's matches before visiting them. A loop over each mask's bits would mispredict its end.
 #[inline(always)]
-fn for_each_bit(text: &[u8], mask: impl Fn(&[u8; 64]) -> u64, mut each: impl FnMut(usize)) {
-    const STRETCH: usize = 2048;
-    let mut found = [0u16; STRETCH + 8];
-    for (number, stretch) in text.chunks(STRETCH).enumerate() {
-        let mut count = 0;
-        for (index, chunk) in stretch.chunks(64).enumerate() {
-            let mut bits = match chunk.first_chunk() {
-                Some(whole) => mask(whole),
-                None => mask(&zero_padded(chunk)) & ((1 << chunk.len()) - 1),
+fn list_bits(text: &[u8], mask: impl Fn(&[u8; 64]) -> u64, found: &mut Vec<u32>) {
+    // A local's length stays in a register.
+    let mut list = std::mem::take(found);
+    let mut add = |base: usize, mut bits: u64| {
+        let end = list.len() + bits.count_ones() as usize;
+        // Several at a time, whether or not there are as many, since a loop over the bits would mispredict its end.
+        loop {
+            let mut next = || {
+                let position = base as u32 + bits.trailing_zeros();
+                bits &= bits.wrapping_sub(1);
+                position
             };
-            let end = count + bits.count_ones() as usize;
-            // Eight at a time, whether or not there are as many: the surplus is overwritten.
-            loop {
-                for position in &mut found[count..count + 8] {
-                    *position = (index * 64) as u16 + bits.trailing_zeros() as u16;
-                    bits &= bits.wrapping_sub(1);
-                }
-                count = end.min(count + 8);
-                if bits == 0 {
-                    break;
-                }
+            list.extend_from_slice(&[next(), next(), next(), next(), next(), next()]);
+            if bits == 0 {
+                break list.truncate(end);
             }
         }
-        found[..count].iter().for_each(|&position| each(number * STRETCH + usize::from(position)));
+    };
+    let (chunks, tail) = text.as_chunks();
+    for (index, chunk) in chunks.iter().enumerate() {
+        add(index * 64, mask(chunk));
     }
+    add(chunks.len() * 64, mask(&zero_padded(tail)) & ((1 << tail.len()) - 1));
+    *found = list;
 }
 
 #[inline(never)]
@@ -261,20 +289,20 @@ mod x86 {
     use std::arch::x86_64::*;
 
     #[target_feature(enable = "avx2,bmi1,popcnt")]
-    pub fn positions<const N: usize>(text: &[u8], wanted: [u8; N], each: impl FnMut(usize)) {
+    pub fn positions<const N: usize>(text: &[u8], wanted: [u8; N], found: &mut Vec<u32>) {
         let half = |bytes: &[u8; 32]| {
             // SAFETY: `bytes` is as long as the vector, and the load needs no alignment.
             let vector = unsafe { _mm256_loadu_si256(bytes.as_ptr().cast()) };
-            let mut found = _mm256_setzero_si256();
+            let mut equal = _mm256_setzero_si256();
             for byte in wanted {
-                found = _mm256_or_si256(found, _mm256_cmpeq_epi8(vector, _mm256_set1_epi8(byte as i8)));
+                equal = _mm256_or_si256(equal, _mm256_cmpeq_epi8(vector, _mm256_set1_epi8(byte as i8)));
             }
-            u64::from(_mm256_movemask_epi8(found) as u32)
+            u64::from(_mm256_movemask_epi8(equal) as u32)
         };
-        super::for_each_bit(
+        super::list_bits(
             text,
             |chunk| half(&chunk.as_chunks().0[0]) | half(&chunk.as_chunks().0[1]) << 32,
-            each,
+            found,
         );
     }
 
@@ -293,6 +321,26 @@ mod x86 {
             mask |= (bits as u64) << (index * 16);
         }
         mask
+    }
+
+    #[inline(always)]
+    pub fn loose_32(bytes: &[u8]) -> Option<[u8; 32]> {
+        if !(1..=32).contains(&bytes.len()) || bytes.as_ptr().addr() % 4096 > 4096 - 32 {
+            return None;
+        }
+        let (low, high): (__m128i, __m128i);
+        // SAFETY: As in `first_16`. Any 32 bytes are a valid array.
+        unsafe {
+            std::arch::asm!(
+                "movdqu {low}, [{start}]",
+                "movdqu {high}, [{start} + 16]",
+                start = in(reg) bytes.as_ptr(),
+                low = out(xmm_reg) low,
+                high = out(xmm_reg) high,
+                options(pure, readonly, nostack, preserves_flags),
+            );
+            Some(std::mem::transmute::<[__m128i; 2], [u8; 32]>([low, high]))
+        }
     }
 
     /// One load and a mask, where a copy would branch on the length and mispredict on most words.
@@ -341,40 +389,43 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::testing::seeded())]
+            #![proptest_config(crate::testing::seeded())]
 
-        #[test]
-        fn words_match_a_plain_split(text in text(), cut in 0..200usize) {
-            let length = cut.min(text.len());
-            let plain = text[..length].split(|byte| matches!(byte, b' ' | 9..=13)).filter(|word| !word.is_empty());
-            prop_assert_eq!(Words::new(&text, length).collect::<Vec<_>>(), plain.collect::<Vec<_>>());
-        }
-
-        #[test]
-        fn lines_match_a_plain_split(text in text()) {
-            use bstr::ByteSlice;
-            let unified = text.replace("\r\n", "\n").replace("\r", "\n");
-            let mut found = Vec::new();
-            lines(&text, |line| found.push(&text[line]));
-            prop_assert_eq!(found, unified.lines().collect::<Vec<_>>());
-        }
-
-        #[test]
-        fn vector_code_matches_its_twin(text in text()) {
-            let (mut fast, mut plain) = (Vec::new(), Vec::new());
-            positions(&text, [0, b'a'], |at| fast.push(at));
-            for_each_bit(&text, |chunk| portable::equal(chunk, [0, b'a']), |at| plain.push(at));
-            prop_assert!(plain.iter().copied().eq((0..text.len()).filter(|&at| [0, b'a'].contains(&text[at]))));
-            prop_assert_eq!(fast, plain);
-            for start in 0..text.len() {
-                let piece = &text[start..text.len().min(start + start % 20)];
-                prop_assert_eq!(first_16(piece), portable::first_16(piece));
-                prop_assert_eq!(find_short(piece, text[0]), memchr::memchr(text[0], piece));
-                prop_assert_eq!(utf8(piece), str::from_utf8(piece));
+            #[test]
+            fn words_match_a_plain_split(text in text(), cut in 0..200usize) {
+                let length = cut.min(text.len());
+                let plain = text[..length].split(|byte| matches!(byte, b' ' | 9..=13)).filter(|word| !word.is_empty());
+                prop_assert_eq!(Words::new(&text, length).collect::<Vec<_>>(), plain.collect::<Vec<_>>());
             }
-            if let Some(chunk) = text.first_chunk() {
-                prop_assert_eq!(space_mask(chunk), portable::spaces(chunk));
+
+            #[test]
+            fn lines_match_a_plain_split(text in text()) {
+                use bstr::ByteSlice;
+                let unified = text.replace("\r\n", "\n").replace("\r", "\n");
+                let mut found = Vec::new();
+                lines(&text, |line| found.push(&text[line]));
+                prop_assert_eq!(found, unified.lines().collect::<Vec<_>>());
+            }
+
+            #[test]
+            fn vector_code_matches_its_twin(text in text()) {
+                let (mut fast, mut plain) = (Vec::new(), Vec::new());
+                positions(&text, [0, b'a'], &mut fast);
+                list_bits(&text, |chunk| portable::equal(chunk, [0, b'a']), &mut plain);
+                prop_assert!(plain.iter().map(|&at| at as usize).eq((0..text.len()).filter(|&at| [0, b'a'].contains(&text[at]))));
+                prop_assert_eq!(fast, plain);
+                for start in 0..text.len() {
+                    let piece = &text[start..text.len().min(start + start % 40)];
+                    prop_assert_eq!(first_16(piece), portable::first_16(piece));
+                    prop_assert_eq!(find_short(piece, text[0]), memchr::memchr(text[0], piece));
+                    let mut joined = vec![7];
+    append(&mut joined, piece);
+    prop_assert_eq!(joined, [&[7], piece].concat());
+    prop_assert_eq!(utf8(piece), str::from_utf8(piece));
+                }
+                if let Some(chunk) = text.first_chunk() {
+                    prop_assert_eq!(space_mask(chunk), portable::spaces(chunk));
+                }
             }
         }
-    }
 }

@@ -36,7 +36,7 @@ impl ProcessLogic for ByKey {
             context.write(line, ());
             return Ok(());
         };
-        ensure!(!line.contains(&b'\n'), "sort.key needs records of one line");
+        ensure!(line.find_byte(b'\n').is_none(), "sort.key needs records of one line");
         self.key.0.clear();
         for field in &order.fields {
             let text = field.of(line, order.separator);
@@ -104,6 +104,8 @@ impl Field {
         let next_field =
             |rest, _| end_of_field(rest).get(usize::from(separator.is_some())..).unwrap_or_default();
         let field = |number: usize| (1..number.min(line.len() + 2)).fold(line, next_field);
+        let first = field(self.start.0);
+        let field = |number| if number == self.start.0 { first } else { field(number) };
         let position = |number, characters: usize, skips| {
             let rest = if skips { skip_blanks(field(number)) } else { field(number) };
             line.len() - rest.len().saturating_sub(characters)

@@ -70,13 +70,13 @@ impl ProcessLogic for Measure {
     }
 
     fn process(&mut self, record: Record<'_>, context: &mut Context<Self>) -> Result<()> {
-        match (record.get(self.key), record.number(self.value)) {
+        match (record.get(self.key), record.parse::<f64>(self.value)) {
             (Some(key), Ok(number)) if number.abs() <= LARGEST => context.write(key, Summary::of(number)),
             (None, _) => context.reject(record, "the stats.key column is missing or null")?,
-            (_, Ok(_)) => {
-                context.reject(record, "stats.value: a number past 1e30 cannot be summed exactly")?
+            (_, Ok(_)) => context.reject(record, "stats.value is not a number between -1e30 and 1e30")?,
+            (_, Err(error)) => {
+                context.reject(record, format_args!("stats.value is not a number like -1234.5 ({error})"))?
             }
-            (_, Err(error)) => context.reject(record, format_args!("stats.value: {error}"))?,
         }
         Ok(())
     }

@@ -33,7 +33,7 @@ impl FromStr for Delimiter {
     fn from_str(text: &str) -> Result<Self> {
         match text.as_bytes() {
             b"\\t" | b"tab" => Ok(Delimiter(b'\t')),
-            [byte] if !b"\"\r\n".contains(byte) => Ok(Delimiter(*byte)),
+            [byte] if !b"\"\r\n\0".contains(byte) => Ok(Delimiter(*byte)),
             _ => bail!("a delimiter is `tab`, or one ASCII character other than a quote"),
         }
     }

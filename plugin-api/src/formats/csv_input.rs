@@ -31,6 +31,8 @@ pub struct Csv {
     delimiter: u8,
     width: usize,
     positions: Vec<usize>,
+    /// Where the block's delimiters, quotes and line ends are.
+    marks: Vec<u32>,
     /// The current row's fields, quotes included.
     fields: Vec<Range<usize>>,
     unquoted: Vec<u8>,
@@ -55,7 +57,9 @@ impl InputFormat for Csv {
                 break;
             }
             self.delimiter = self.chosen_delimiter.unwrap_or_else(|| likely_delimiter(&head[start..]));
-            let (end, _) = self.split_row(head, start);
+            self.find_marks(head);
+            let first_mark = self.marks.partition_point(|&mark| (mark as usize) < start);
+            let (end, ..) = self.split_row(head, start, first_mark);
             let next = after_line_end(head, end);
             if next == head.len() && !is_whole_file {
                 return Ok(None);
@@ -88,7 +92,6 @@ impl InputFormat for Csv {
         let (mut complete, mut unquoted_start, mut from) = (0, 0, 0);
         while let Some(quote) = memchr(b'"', &bytes[from..]).map(|at| from + at) {
             from = quote + 1;
-            // A quote inside a field, as in `5" nail`, is just a character.
             if quote > 0 && ![self.delimiter, b'\n', b'\r'].contains(&bytes[quote - 1]) {
                 continue;
             }
@@ -105,68 +108,87 @@ impl InputFormat for Csv {
     }
 
     fn parse(&mut self, block: &[u8], records: &mut Records) -> Result<()> {
-        if memchr(b'"', block).is_none() {
-            self.parse_unquoted(block, records);
-            return Ok(());
-        }
-        let mut start = 0;
+        self.find_marks(block);
+        let (mut start, mut mark) = (0, 0);
         while start < block.len() {
-            let (end, fault) = self.split_row(block, start);
-            match fault {
-                Some(fault) => records.reject(&block[start..end], fault),
-                None => self.push_row(block, start..end, records),
+            let end;
+            if let Some(ends) = self.plain_row(block, start, mark) {
+                for &position in &self.positions {
+                    let field_start =
+                        position.checked_sub(1).map_or(start, |before| ends[before] as usize + 1);
+                    records.push_field(&block[field_start..ends[position] as usize]);
+                }
+                (end, mark) = (ends[ends.len() - 1] as usize, mark + ends.len() - 1);
+                records.push(&block[start..end]);
+            } else {
+                let fault;
+                (end, mark, fault) = self.split_row(block, start, mark);
+                match fault {
+                    Some(fault) => records.reject(&block[start..end], fault),
+                    None => self.push_row(block, start..end, records),
+                }
             }
             start = after_line_end(block, end);
+            mark += start - end;
         }
         Ok(())
     }
 }
 
 impl Csv {
-    fn parse_unquoted(&mut self, block: &[u8], records: &mut Records) {
-        let (mut row_start, mut field_start) = (0, 0);
-        self.fields.clear();
-        scan::positions(block, [self.delimiter, b'\n', b'\r'], |at| {
-            // The LF of a CRLF lies before `field_start`.
-            if at < field_start {
-                return;
-            }
-            self.fields.push(field_start..at);
-            field_start = at + 1;
-            if block[at] != self.delimiter {
-                self.push_row(block, row_start..at, records);
-                self.fields.clear();
-                row_start = after_line_end(block, at);
-                field_start = row_start;
-            }
-        });
-        if row_start < block.len() {
-            self.fields.push(field_start..block.len());
-            self.push_row(block, row_start..block.len(), records);
-        }
+    fn find_marks(&mut self, block: &[u8]) {
+        scan::positions(block, [self.delimiter, b'"', b'\n', b'\r'], &mut self.marks);
     }
 
-    /// Fills `fields` with the row at `start`. Returns where the row ends, and what is wrong with it.
-    fn split_row(&mut self, block: &[u8], mut start: usize) -> (usize, Option<&'static str>) {
-        let mut fault = None;
+    /// Where each field ends, if the row at `start` has the right width and no quote, and is clearly not blank.
+    #[inline(always)]
+    fn plain_row(&self, block: &[u8], start: usize, first_mark: usize) -> Option<&[u32]> {
+        let ends = self.marks.get(first_mark..first_mark + self.width)?;
+        let (&last, inner) = ends.split_last()?;
+        let is_plain = inner.iter().all(|&end| block[end as usize] == self.delimiter)
+            && matches!(block[last as usize], b'\n' | b'\r')
+            && ends[0] as usize > start
+            && block[start] != b' ';
+        is_plain.then_some(ends)
+    }
+
+    /// Fills `fields` with the row at `start`. Returns where the row ends, the mark there, and what is wrong.
+    fn split_row(
+        &mut self,
+        block: &[u8],
+        mut start: usize,
+        mut mark: usize,
+    ) -> (usize, usize, Option<&'static str>) {
+        let (mut fault, mut quoted_end) = (None, None);
         self.fields.clear();
         loop {
-            let is_quoted = block.get(start) == Some(&b'"');
-            let Some(quoted_end) = (if is_quoted { end_of_quoted(block, start) } else { Some(start) }) else {
-                return (block.len(), Some("a quote is never closed"));
-            };
-            let rest = &block[quoted_end..];
-            let ends_field = |&byte: &u8| byte == self.delimiter || byte == b'\n' || byte == b'\r';
-            let length = rest.iter().position(ends_field).unwrap_or(rest.len());
-            if is_quoted && !rest[..length].trim_ascii().is_empty() {
-                fault = Some("text follows a closing quote; a quote inside a quoted field must be doubled");
+            let at = self.marks.get(mark).map_or(block.len(), |&at| at as usize);
+            match block.get(at) {
+                Some(b'"') if at == start => {
+                    let Some(end) = end_of_quoted(block, start) else {
+                        return (block.len(), self.marks.len(), Some("a quote is never closed"));
+                    };
+                    mark +=
+                        self.marks[mark + 1..].iter().take_while(|&&inner| (inner as usize) < end).count();
+                    quoted_end = Some(end);
+                }
+                // A quote inside a field, as in `5" nail`, is just a character.
+                Some(b'"') => {}
+                byte => {
+                    let end = quoted_end.take().unwrap_or(at);
+                    if !block[end..at].trim_ascii().is_empty() {
+                        fault = Some(
+                            "text follows a closing quote; a quote inside a quoted field must be doubled",
+                        );
+                    }
+                    self.fields.push(start..end);
+                    if byte != Some(&self.delimiter) {
+                        return (at, mark, fault);
+                    }
+                    start = at + 1;
+                }
             }
-            let end = quoted_end + length;
-            self.fields.push(start..if is_quoted { quoted_end } else { end });
-            if block.get(end) != Some(&self.delimiter) {
-                return (end, fault);
-            }
-            start = end + 1;
+            mark += 1;
         }
     }
 
@@ -185,7 +207,7 @@ impl Csv {
                     let is_escaped =
                         self.unescapes_formulas && inner.starts_with(b"'") && looks_like_formula(inner);
                     let inner = &inner[usize::from(is_escaped)..];
-                    if inner.contains(&b'"') {
+                    if scan::find_short(inner, b'"').is_some() {
                         self.unquoted.clear();
                         inner.replace_into(b"\"\"", b"\"", &mut self.unquoted);
                         records.push_field(&self.unquoted);
@@ -257,7 +279,7 @@ fn likely_delimiter(text: &[u8]) -> u8 {
 fn end_of_quoted(text: &[u8], open: usize) -> Option<usize> {
     let mut from = open + 1;
     loop {
-        from += memchr(b'"', &text[from..])? + 1;
+        from += scan::find_short(&text[from..], b'"')? + 1;
         if text.get(from) != Some(&b'"') {
             return Some(from);
         }

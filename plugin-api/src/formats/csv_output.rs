@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 
 use super::columns::{Delimiter, OutputNames, looks_like_formula};
-use crate::{FieldKind, OutputFormat, Row, Setup};
+use crate::{FieldKind, OutputFormat, Row, Setup, scan};
 
 /// CSV with a header, which [`Csv`](super::Csv) reads back unchanged.
 ///
@@ -54,12 +54,12 @@ impl CsvOutput {
                 out.push(self.delimiter);
             }
             let is_formula = self.escapes_formulas && kind == FieldKind::Text && looks_like_formula(text);
-            let is_special = |byte: u8| (byte == self.delimiter) | matches!(byte, b'"' | b'\n' | b'\r');
+
             // Quotes on a blank first field keep the row from being read as a blank line.
             let is_blank_start = index == 0 && text.trim_ascii().is_empty();
-            if !(is_formula || is_blank_start || text.iter().fold(false, |any, &byte| any | is_special(byte)))
+            if !(is_formula || is_blank_start || scan::holds_any(text, [self.delimiter, b'"', b'\n', b'\r']))
             {
-                crate::scan::append(out, text);
+                scan::append(out, text);
                 continue;
             }
             out.extend_from_slice(if is_formula { b"\"'" } else { b"\"" });

@@ -4,7 +4,7 @@ use anyhow::{Result, anyhow};
 use bstr::ByteSlice;
 
 use super::columns::OutputNames;
-use crate::{FieldKind, OutputFormat, Row, Setup};
+use crate::{FieldKind, OutputFormat, Row, Rows, Setup, scan};
 
 /// One JSON object per row, with the members that `output.columns` or [`Row::names`] gives.
 #[derive(Default)]
@@ -22,6 +22,18 @@ impl OutputFormat for JsonLinesOutput {
     }
 
     fn write(&mut self, row: Row<'_>, out: &mut Vec<u8>) -> Result<()> {
+        self.append(row, false, out)
+    }
+
+    fn write_all(&mut self, rows: Rows<'_>, out: &mut Vec<u8>) -> Result<()> {
+        let is_plain = needs_no_escape(rows.text());
+        rows.iter().try_for_each(|row| self.append(row, is_plain, out))
+    }
+}
+
+impl JsonLinesOutput {
+    #[inline]
+    fn append(&mut self, row: Row<'_>, is_plain: bool, out: &mut Vec<u8>) -> Result<()> {
         if !row.layout().eq(self.layout.iter().copied()) {
             let label = |name: String| format!("{}:", serde_json::Value::String(name));
             self.labels = self.names.of(row)?.into_iter().map(label).collect();
@@ -32,16 +44,27 @@ impl OutputFormat for JsonLinesOutput {
             if index > 0 {
                 out.push(b',');
             }
-            out.extend_from_slice(label.as_bytes());
+            scan::append(out, label.as_bytes());
             match field.kind {
                 FieldKind::Null => out.extend_from_slice(b"null"),
-                FieldKind::Literal | FieldKind::Json => out.extend_from_slice(field.bytes),
+                FieldKind::Literal | FieldKind::Json => scan::append(out, field.bytes),
+                FieldKind::Text if is_plain || needs_no_escape(field.bytes) => {
+                    out.push(b'"');
+                    scan::append(out, field.bytes);
+                    out.push(b'"');
+                }
                 FieldKind::Text => serde_json::to_writer(&mut *out, as_utf8(field.bytes)?)?,
             }
         }
         out.extend_from_slice(b"}\n");
         Ok(())
     }
+}
+
+/// Has no early exit, so that it is vectorised.
+#[inline]
+fn needs_no_escape(text: &[u8]) -> bool {
+    text.iter().fold(true, |all, &byte| all & (b' '..0x80).contains(&byte) & (byte != b'"') & (byte != b'\\'))
 }
 
 fn as_utf8(text: &[u8]) -> Result<&str> {

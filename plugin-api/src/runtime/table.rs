@@ -15,7 +15,7 @@ use bstr::ByteSlice;
 use memmap2::{Advice, MmapMut};
 use rapidhash::v3::DEFAULT_RAPID_SECRETS;
 
-use crate::scan::{first_16, prefetch};
+use crate::scan::{append, first_16, prefetch};
 use crate::{Value, value};
 
 const QUEUE_LENGTH: usize = 64;
@@ -127,7 +127,7 @@ impl<V> Queue<V> {
     fn pack_long(&mut self, key: &[u8]) -> PackedKey {
         let place = self.long_keys.len() as u64;
         self.long_keys.extend_from_slice(&(key.len() as u32).to_le_bytes());
-        self.long_keys.extend_from_slice(key);
+        append(&mut self.long_keys, key);
         if self.long_keys.len() >= 1 << 16 {
             self.limit = 0;
         }
@@ -143,11 +143,16 @@ pub(crate) type Emit<'a, V> = dyn FnMut(&[u8], V) -> Result<()> + 'a;
 pub(crate) trait Combine<V> {
     fn absorb(&mut self, queue: &mut Queue<V>, emit: &mut Emit<V>) -> Result<()>;
     fn empty(&mut self, emit: &mut Emit<V>) -> Result<()>;
+    /// Whether the table has just been emptied after merging next to nothing.
+    fn is_futile(&mut self) -> bool;
 }
 
 pub(crate) struct Table<V, F> {
     slots: Slots<V>,
     keys: usize,
+    /// The writes since the table was last emptied.
+    writes: usize,
+    is_futile: bool,
     /// Long keys, each after its four-byte length.
     arena: MmapMut,
     arena_used: usize,
@@ -164,6 +169,8 @@ impl<V: Value, F: Fn(&mut V, V) -> Result<()>> Table<V, F> {
         Ok(Table {
             slots: Slots::new(FIRST_CAPACITY)?,
             keys: 0,
+            writes: 0,
+            is_futile: false,
             arena: map_pages(allowance)?,
             arena_used: 0,
             heap_bytes: 0,
@@ -279,6 +286,7 @@ impl<V: Value, F: Fn(&mut V, V) -> Result<()>> Combine<V> for Table<V, F> {
             self.heap_bytes +=
                 queue.queued().iter().map(|write| value::heap_size(&write.value)).sum::<usize>();
         }
+        self.writes += queue.len();
         let (writes, long_keys) = queue.drain();
         for Write { key, home, value } in writes {
             let slot = &mut self.slots.as_mut_slice()[home];
@@ -307,8 +315,13 @@ impl<V: Value, F: Fn(&mut V, V) -> Result<()>> Combine<V> for Table<V, F> {
                 with_bytes(key, &self.arena, |bytes| emit(bytes, value))?;
             }
         }
-        (self.keys, self.arena_used, self.heap_bytes) = (0, 0, 0);
+        self.is_futile = self.writes < self.keys + self.keys / 16;
+        (self.keys, self.writes, self.arena_used, self.heap_bytes) = (0, 0, 0, 0);
         Ok(())
+    }
+
+    fn is_futile(&mut self) -> bool {
+        mem::take(&mut self.is_futile)
     }
 }
 
@@ -318,7 +331,7 @@ fn place(key: PackedKey) -> usize {
 }
 
 /// A long key with the length before it.
-#[inline]
+#[inline(always)]
 fn long_key(buffer: &[u8], key: PackedKey) -> &[u8] {
     let framed = &buffer[place(key)..];
     &framed[..4 + u32::from_le_bytes([framed[0], framed[1], framed[2], framed[3]]) as usize]

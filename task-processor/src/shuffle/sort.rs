@@ -7,7 +7,7 @@
 use anyhow::Result;
 use memmap2::MmapMut;
 use plugin_api::abi::entries;
-use plugin_api::scan::{first_16, prefetch};
+use plugin_api::scan::{first_16, loose_32, prefetch};
 
 use crate::memory::map_pages;
 
@@ -51,12 +51,15 @@ impl SortBuffer {
         if end + (self.count + 1) * ENTRY_OVERHEAD > capacity {
             return false;
         }
-        // The short copies may run over by 16 bytes, into room that is set aside for sorting.
-        let entry = &mut self.pages[start..end + 16];
+        // The short copies may run over by 32 bytes, into room that is set aside for sorting.
+        let entry = &mut self.pages[start..end + 32];
         entry[..entries::HEADER].copy_from_slice(&entries::header(key.len(), payload_length));
         let after_key = put(&mut entry[entries::HEADER..], key);
         match sequence {
-            Some(sequence) => put(put(after_key, &sequence), payload),
+            Some(sequence) => {
+                after_key[..8].copy_from_slice(&sequence);
+                put(&mut after_key[8..], payload)
+            }
             None => put(after_key, payload),
         };
         self.count += 1;
@@ -87,13 +90,12 @@ impl SortBuffer {
     }
 }
 
-/// Copies `bytes` to the front of `target`, which has 16 to spare, and returns the rest.
+/// Copies `bytes` to the front of `target`, which has 32 to spare, and returns the rest.
 #[inline(always)]
 fn put<'a>(target: &'a mut [u8], bytes: &[u8]) -> &'a mut [u8] {
-    if bytes.len() <= 16 {
-        target[..16].copy_from_slice(&first_16(bytes).to_le_bytes());
-    } else {
-        target[..bytes.len()].copy_from_slice(bytes);
+    match loose_32(bytes) {
+        Some(loose) => target[..32].copy_from_slice(&loose),
+        None => target[..bytes.len()].copy_from_slice(bytes),
     }
     &mut target[bytes.len()..]
 }

@@ -121,20 +121,21 @@ impl Decoder {
     /// The same as [`Self::decode_line`] on each line, in one scan for line ends and a one-byte separator.
     fn decode_fast(&self, data: &[u8], separator: u8, sink: &mut impl Sink) -> Result<usize> {
         let (mut start, mut key_end, mut separators) = (0, usize::MAX, 0);
-        let mut outcome = Ok(());
-        scan::positions(data, [b'\n', separator], |at| {
+        let mut marks = Vec::with_capacity(data.len() / 4);
+        scan::positions(data, [b'\n', separator], &mut marks);
+        for at in marks.into_iter().map(|at| at as usize) {
             if data[at] != b'\n' {
                 separators += 1;
                 key_end = if separators == self.key_fields { at - start } else { key_end };
-            } else if outcome.is_ok() {
+            } else {
                 let line = &data[start..at];
                 let line = line.strip_suffix(b"\r").unwrap_or(line);
                 let (key, rest) = line.split_at(key_end.min(line.len()));
-                outcome = sink.put(key, rest.get(1..).unwrap_or_default());
+                sink.put(key, rest.get(1..).unwrap_or_default())?;
                 (start, key_end, separators) = (at + 1, usize::MAX, 0);
             }
-        });
-        outcome.map(|()| start)
+        }
+        Ok(start)
     }
 
     /// Unlike in Hadoop, a CR inside the line stays part of the record.
