@@ -26,6 +26,7 @@ mod shuffle_keys;
 mod spec;
 mod splits;
 mod typed_bytes;
+mod write_behind;
 
 use std::collections::BTreeSet;
 use std::ops::Range;

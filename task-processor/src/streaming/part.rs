@@ -1,15 +1,12 @@
 //! Writes one part file, as TextOutputFormat does.
 
-use std::io::Write;
-
 use anyhow::Result;
 use plugin_api::scan::append;
-use storage::FileWriter;
 
 use super::attempt::Attempt;
 use super::record::Sink;
 use super::spec::OutputSpec;
-use crate::compression::Encoder;
+use super::write_behind::WriteBehind;
 use crate::output::CreateFile;
 
 /// Dropping it unfinished leaves no file.
@@ -18,15 +15,10 @@ pub struct PartWriter<'a> {
     create: &'a CreateFile<'a>,
     index: usize,
     /// Made on the first write.
-    file: Option<PartFile>,
+    file: Option<WriteBehind>,
     buffer: Vec<u8>,
     records: u64,
     bytes: u64,
-}
-
-enum PartFile {
-    Plain(Box<dyn FileWriter>),
-    Compressed(Box<Encoder<Box<dyn FileWriter>>>),
 }
 
 const BUFFER_SIZE: usize = 128 << 10;
@@ -42,29 +34,20 @@ impl<'a> PartWriter<'a> {
         }
         attempt.count("output.records", self.records);
         attempt.count("output.bytes", self.bytes);
-        match self.file {
-            None => Ok(()),
-            Some(PartFile::Plain(file)) => file.finish(),
-            Some(PartFile::Compressed(encoder)) => encoder.finish()?.finish(),
-        }
+        self.file.map_or(Ok(()), WriteBehind::finish)
     }
 
     fn flush(&mut self) -> Result<()> {
-        if self.file.is_none() && !self.spec.is_discarded {
-            let file = (self.create)(self.index)?;
-            self.file = Some(match self.spec.codec {
-                None => PartFile::Plain(file),
-                Some(codec) => PartFile::Compressed(Box::new(codec.encoder(file)?)),
-            });
-        }
-        match &mut self.file {
-            None => {}
-            Some(PartFile::Plain(file)) => file.write_all(&self.buffer)?,
-            Some(PartFile::Compressed(encoder)) => encoder.write_all(&self.buffer)?,
-        }
         self.bytes += self.buffer.len() as u64;
-        self.buffer.clear();
-        Ok(())
+        if self.spec.is_discarded {
+            self.buffer.clear();
+            return Ok(());
+        }
+        let file = match &mut self.file {
+            Some(file) => file,
+            none => none.insert(WriteBehind::start((self.create)(self.index)?, self.spec.codec)?),
+        };
+        file.write(&mut self.buffer)
     }
 }
 
