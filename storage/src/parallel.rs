@@ -14,11 +14,16 @@ pub fn in_parallel<T: Sync, R: Send>(
     let next = AtomicUsize::new(0);
     let work = || {
         let claimed = std::iter::from_fn(|| items.get(next.fetch_add(1, Ordering::Relaxed)));
-        claimed.map(&request).collect::<Result<Vec<R>>>()
+        // After a failure, no thread takes another item.
+        claimed
+            .map(&request)
+            .collect::<Result<Vec<R>>>()
+            .inspect_err(|_| next.store(items.len(), Ordering::Relaxed))
     };
     thread::scope(|scope| {
-        let helpers: Vec<_> =
-            (0..(items.len() / 2).min(MAX_THREADS - 1)).map(|_| scope.spawn(work)).collect();
+        let helpers: Vec<_> = (0..(items.len() / 2).min(MAX_THREADS - 1))
+            .map_while(|_| thread::Builder::new().spawn_scoped(scope, work).ok())
+            .collect();
         let mut results = work()?;
         for helper in helpers {
             results.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);

@@ -8,6 +8,7 @@ use protocol::Connection;
 use protocol::fs::{Edit, FileInfo, Find, Get, Put, Scope};
 use storage::{Entry, FileWriter, InputFile, Storage};
 
+#[derive(Clone)]
 pub struct Files(pub Storage);
 
 /// So many of the longest paths fit in one frame.

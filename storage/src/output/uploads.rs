@@ -13,7 +13,7 @@ use std::collections::HashSet;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde::de::DeserializeOwned;
 
 use super::{Attempt, Committer, Layout, OutputTicket, SUCCESS, refusal};
@@ -29,8 +29,16 @@ pub(super) struct ByUploads<'a> {
 const PLAN: &str = "plan";
 
 impl Committer for ByUploads<'_> {
-    /// Tries out both rights that the commit will need.
     fn prepare(&self) -> Result<()> {
+        if let Some(old) = self.ticket.target.stat()? {
+            // The old one would have to go first, and some servers then still refuse the name.
+            let is_same_kind = old.is_folder() == (self.ticket.layout == Layout::Parts);
+            ensure!(
+                is_same_kind,
+                "on S3, a file and a folder cannot replace each other; remove it first, or choose another output"
+            );
+        }
+        // These try out both rights that the commit will need.
         self.bucket.delete([&*self.note(PLAN)])?;
         self.bucket.put(&self.note(PLAN), Vec::new())
     }
@@ -52,19 +60,13 @@ impl Committer for ByUploads<'_> {
         let target = &self.ticket.target;
         let attempts: Vec<Attempt> = self.read(PLAN)?;
         let success = target.path.join(SUCCESS);
-        if target_exists {
+        if target_exists && self.ticket.layout == Layout::Parts {
             let kept: HashSet<&str> = attempts.iter().map(|attempt| &*attempt.part).collect();
             let mut old = target.list()?;
             old.retain(|entry| refusal::is_job_output(entry) && !kept.contains(entry.location.name()));
-            let old_file = (self.ticket.layout == Layout::Parts).then_some(&*target.path);
             // `_SUCCESS` goes first, and alone.
-            old.iter()
-                .filter(|entry| entry.location.path == success)
-                .try_for_each(|_| self.bucket.delete([&*success]))?;
+            self.bucket.delete([&*success])?;
             self.bucket.delete(old.iter().map(|entry| &*entry.location.path))?;
-            if target.stat()?.is_some_and(|entry| !entry.is_folder()) {
-                self.bucket.delete(old_file)?;
-            }
         }
         in_parallel(&attempts, |attempt| self.read::<Upload>(&attempt.id)?.complete(self.bucket))?;
         if self.ticket.layout == Layout::Parts { self.bucket.put(&success, Vec::new()) } else { Ok(()) }

@@ -57,7 +57,12 @@ fn build() -> Result<PathBuf> {
     let folder = target_dir().join("clusters");
     fs::create_dir_all(&folder)?;
     for name in ["user-app", "worker-server", "task-processor", "libplugin_wordcount.so"] {
-        fs::copy(target_dir().join("debug").join(name), folder.join(name))?;
+        // Each job on Spark copies the program several times.
+        Command::new("strip")
+            .arg(target_dir().join("debug").join(name))
+            .arg("-o")
+            .arg(folder.join(name))
+            .run()?;
     }
     Ok(folder)
 }

@@ -75,11 +75,19 @@ fn a_job_reads_and_overwrites_there_as_it_does_here() {
             sandbox.user_app(&format!("run --plugin wordcount --input {top}/in/*.txt --output {top}/out --file {top}/stop#list -D wordcount.stopwords=list -D split.size=50K {flags}"))
         };
         for flags in ["--reducers 3", "--overwrite --reducers 2", "--overwrite", "--overwrite --reducers 1"] {
+            if folder.starts_with("s3") && flags == "--overwrite" {
+                run(folder, flags).fails(1, "cannot replace each other");
+                continue;
+            }
             run(".", flags).succeeds();
             run(folder, flags).succeeds();
             assert_eq!(contents(sandbox, &format!("{folder}/out")), contents(sandbox, "out"), "{flags}");
         }
         run(folder, "").fails(1, "already exists");
+        sandbox
+            .user_app(&format!("run --plugin wordcount --input in/b.txt --output {folder}/stop --overwrite"))
+            .succeeds();
+        assert!(sandbox.user_app(&format!("fs cat {folder}/stop")).text().starts_with("k0\t"));
         sandbox
             .user_app(&format!(
                 "run --plugin wordcount --input {folder}/out --output {folder}/out --overwrite"

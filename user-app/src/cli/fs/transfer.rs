@@ -12,6 +12,9 @@ use signal_hook::consts::TERM_SIGNALS;
 
 use super::system::{FileSystem, local_files};
 
+/// Copying such a file is mostly waiting for the store, so many are copied at once.
+const SMALL_FILE: u64 = 1 << 20;
+
 /// Copies this machine's `sources` to `target`, and returns the files written.
 pub fn put(
     sources: &[FileInfo],
@@ -22,12 +25,15 @@ pub fn put(
     let local = local_files()?;
     let steps = plan(&mut FileSystem::Here(local_files()?), sources, files, target, overwrite)?;
     let meter = Meter::new(steps.iter().map(|(source, _)| source.size).sum(), target)?;
-    for (source, target) in &steps {
-        match source.is_folder {
-            true => files.edit(Edit::MakeFolder(target.clone()))?,
-            false => files.write(target, overwrite, meter.watch(local.open(&source.path)?))?,
-        }
-    }
+    let is_here = matches!(files, FileSystem::Here(_));
+    let (small, others): (Vec<_>, Vec<_>) =
+        steps.iter().partition(|(source, _)| is_here && !source.is_folder && source.size < SMALL_FILE);
+    let put_one = |files: &mut FileSystem, (source, target): &(FileInfo, String)| match source.is_folder {
+        true => files.edit(Edit::MakeFolder(target.clone())),
+        false => files.write(target, overwrite, meter.watch(local.open(&source.path)?)),
+    };
+    others.into_iter().try_for_each(|step| put_one(files, step))?;
+    storage::in_parallel(&small, |step| put_one(&mut FileSystem::Here(local.clone()), step))?;
     Ok(files_written(steps))
 }
 
