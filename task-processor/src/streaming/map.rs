@@ -10,9 +10,11 @@ use super::input::SplitReader;
 use super::part::PartWriter;
 use super::record::Sink;
 use super::reduce::Merged;
+use super::repeats::Repeats;
 use super::script::Script;
 use super::shuffle_keys::{Scratch, ShuffleKeys};
 use super::spec::{InputFormat, Stage};
+use super::splits::Split;
 use crate::output::CreateFile;
 use crate::shuffle::{KeyRange, Run, Shuffle, ShuffleWriter};
 
@@ -31,10 +33,10 @@ impl StreamingJob<'_> {
     pub fn map_to_runs(&self, index: usize, shuffle: &Shuffle<'_>) -> Result<Vec<Run>> {
         let reduce = self.spec.reducing();
         self.map_task(index, |attempt| {
-            let mut output = RunSink::new(&reduce.keys, shuffle)?;
+            let mut output = RunSink::new(&reduce.keys, shuffle, &self.plan.splits[index])?;
             self.map(attempt, &mut output)?;
             attempt.count("map.output.records", output.records);
-            let runs = output.writer.finish()?;
+            let runs = output.finish()?;
             if let Some(combiner) = &reduce.combiner {
                 return combine(combiner, attempt, shuffle, &runs, output);
             }
@@ -83,23 +85,37 @@ fn combine(
 ) -> Result<Vec<Run>> {
     let everything = KeyRange::everything();
     for group in runs.chunks(RUNS_PER_COMBINER) {
-        let mut merged = Merged::new(output.keys, shuffle.merge(group, &everything)?);
+        let mut merged = Merged::new(output.entries.keys, shuffle.merge(group, &everything)?);
         combiner.run(attempt, |feed| merged.read(feed, |_| Ok(())), &mut output)?;
         group.iter().for_each(Run::release);
     }
-    output.writer.finish()
+    output.finish()
 }
 
 struct RunSink<'a> {
-    keys: &'a ShuffleKeys,
-    writer: ShuffleWriter<'a>,
-    scratch: Scratch,
+    repeats: Repeats,
+    entries: EntryWriter<'a>,
     records: u64,
 }
 
+struct EntryWriter<'a> {
+    keys: &'a ShuffleKeys,
+    writer: ShuffleWriter<'a>,
+    scratch: Scratch,
+}
+
 impl<'a> RunSink<'a> {
-    fn new(keys: &'a ShuffleKeys, shuffle: &'a Shuffle<'a>) -> Result<Self> {
-        Ok(RunSink { keys, writer: shuffle.writer()?, scratch: Scratch::default(), records: 0 })
+    fn new(keys: &'a ShuffleKeys, shuffle: &'a Shuffle<'a>, split: &Split) -> Result<Self> {
+        // Setting up a large table would cost a small split more than it saves.
+        let repeats = Repeats::new((shuffle.memory.sort_buffer / 16).min(split.length() as usize));
+        let entries = EntryWriter { keys, writer: shuffle.writer()?, scratch: Scratch::default() };
+        Ok(RunSink { repeats, entries, records: 0 })
+    }
+
+    /// Takes the runs of all that was put. The sink can then be used again.
+    fn finish(&mut self) -> Result<Vec<Run>> {
+        self.repeats.flush(|key, value, count| self.entries.push(key, value, count))?;
+        self.entries.writer.finish()
     }
 }
 
@@ -107,7 +123,14 @@ impl Sink for RunSink<'_> {
     #[inline]
     fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
         self.records += 1;
-        let [key, payload] = self.keys.encode(key, value, &mut self.scratch)?;
+        self.repeats.add(key, value, |key, value, count| self.entries.push(key, value, count))
+    }
+}
+
+impl EntryWriter<'_> {
+    #[inline(never)]
+    fn push(&mut self, key: &[u8], value: &[u8], count: u16) -> Result<()> {
+        let [key, payload] = self.keys.encode(key, value, count, &mut self.scratch)?;
         self.writer.push(key, payload)
     }
 }

@@ -20,6 +20,7 @@ mod part;
 pub mod properties;
 mod record;
 mod reduce;
+mod repeats;
 mod script;
 mod settings;
 mod shuffle_keys;

@@ -87,9 +87,9 @@ impl<'a> Merged<'a> {
         let mut reported = 0;
         while let Some((encoded, payload)) = self.merge.next()? {
             let [key, item] = self.keys.decode(encoded);
-            for value in shuffle_keys::values(payload) {
-                self.records += 1;
-                each(key, item, value)?;
+            for (value, count) in shuffle_keys::values(payload) {
+                self.records += u64::from(count);
+                (0..count).try_for_each(|_| each(key, item, value))?;
             }
             self.bytes += (entries::HEADER + encoded.len() + payload.len()) as u64;
             if self.bytes - reported >= PROGRESS_STEP {

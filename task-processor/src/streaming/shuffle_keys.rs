@@ -3,7 +3,7 @@
 //! ```text
 //! shuffle key = [partition] key                                      in the default order
 //!             | [partition] rank key item NUL key-start item-start   with a comparator or `aggregate`
-//! payload     = (length value)...
+//! payload     = ([REPEATED count] length value)...
 //! ```
 //!
 //! The whole key breaks ties of rank, so a key's records always stay together.
@@ -41,13 +41,19 @@ pub struct Scratch {
 }
 
 impl ShuffleKeys {
-    /// The shuffle key and the payload of a record.
+    /// The shuffle key and the payload of a record that comes `count` times.
     #[inline]
-    pub fn encode<'a>(&self, key: &'a [u8], value: &[u8], scratch: &'a mut Scratch) -> Result<[&'a [u8]; 2]> {
+    pub fn encode<'a>(
+        &self,
+        key: &'a [u8],
+        value: &[u8],
+        count: u16,
+        scratch: &'a mut Scratch,
+    ) -> Result<[&'a [u8]; 2]> {
         let (item, value) =
             if self.has_items { aggregate::split_item(key, value)? } else { (&[][..], value) };
         scratch.payload.clear();
-        write_value(value, &mut scratch.payload);
+        write_value(value, count, &mut scratch.payload);
         if self.partitions == 1 && !self.is_ranked() {
             return Ok([key, &scratch.payload]);
         }
@@ -95,24 +101,35 @@ impl ShuffleKeys {
     }
 }
 
-/// The values in a payload.
+/// The values in a payload, each with how often it comes.
 #[inline]
-pub fn values(mut payload: &[u8]) -> impl Iterator<Item = &[u8]> {
+pub fn values(mut payload: &[u8]) -> impl Iterator<Item = (&[u8], u16)> {
     std::iter::from_fn(move || {
+        let mut count = 1;
+        if let &[REPEATED, low, high, ref rest @ ..] = payload {
+            (count, payload) = (u16::from_le_bytes([low, high]), rest);
+        }
+
         let length = match *payload.split_off_first()? {
             LONG_VALUE => u32::from_le_bytes(*payload.split_off(..4)?.first_chunk()?) as usize,
             length => length.into(),
         };
-        payload.split_off(..length)
+        Some((payload.split_off(..length)?, count))
     })
 }
 
 /// Stands for a length that follows in four bytes.
 const LONG_VALUE: u8 = u8::MAX;
+/// Comes before a two-byte count, and is above every one-byte length.
+const REPEATED: u8 = LONG_VALUE - 1;
 
 #[inline]
-fn write_value(value: &[u8], out: &mut Vec<u8>) {
-    if value.len() < LONG_VALUE.into() {
+fn write_value(value: &[u8], count: u16, out: &mut Vec<u8>) {
+    if count > 1 {
+        out.push(REPEATED);
+        out.extend(count.to_le_bytes());
+    }
+    if value.len() < REPEATED.into() {
         out.push(value.len() as u8);
     } else {
         out.push(LONG_VALUE);

@@ -46,6 +46,13 @@ fn keys_that_tie_stay_grouped_with_values_in_input_order() {
 }
 
 #[test]
+fn repeated_and_long_values_keep_their_number_and_order() {
+    let long: String = (252..257).map(|length| format!("k\t{}\n", "v".repeat(length))).collect();
+    let input = ["k\t1\n".repeat(70_000), long, "k\t1\nk\t2\nk\t2\nk\t1\n".to_owned()].concat();
+    check(&input, "-mapper cat -reducer cat", &input);
+}
+
+#[test]
 fn aggregate_keeps_bytes_and_does_not_wrap_around() {
     let sums = format!("LongValueSum:n\t{}\n", i64::MAX).repeat(2);
     let names = b"UniqValueCount:\xb0\0\t\xb1\nUniqValueCount:\xb0\0\t\xb2\nUniqValueCount:\xb0\0\t\xb1\n";
