@@ -78,9 +78,10 @@ impl<'a> Record<'a> {
         Some(self.batch.first_record.get()? + self.index as u64)
     }
 
-    /// The record's byte offset in its file, after decompression and decoding.
-    pub fn offset(self) -> u64 {
-        self.batch.offset + u64::from(self.span.offset())
+    /// The record's byte offset in its file, after decompression and decoding. `None` for a record that
+    /// the format made up rather than took from the file.
+    pub fn offset(self) -> Option<u64> {
+        (self.span.start & Span::COPIED == 0).then(|| self.batch.offset + u64::from(self.span.start))
     }
 
     /// The file's name, with as many folders before it as tell it from the job's other files.

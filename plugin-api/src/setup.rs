@@ -20,9 +20,12 @@ impl Setup<'_, '_> {
     /// A conf value as a string, number, boolean or any other `FromStr` type. The error names the key.
     pub fn get<T: FromStr<Err: Display>>(&mut self, key: &str) -> Result<Option<T>> {
         let Some(text) = self.0.get(key.into())?.get() else { return Ok(None) };
-        // Text is taken as it is. Types that refuse it get a second try, for ` 5` and `True`.
-        let parsed = text.parse().or_else(|_| text.trim().to_ascii_lowercase().parse());
-        parsed.map(Some).map_err(|error: T::Err| anyhow!("{key}={}: {error}", text.get()))
+        // Text is taken as it is. A type that refuses it gets a second try, for ` 5` and `True`.
+        let trimmed = text.trim();
+        let tidied =
+            ["true", "false"].into_iter().find(|word| word.eq_ignore_ascii_case(trimmed)).unwrap_or(trimmed);
+        let parsed = text.parse().or_else(|error: T::Err| tidied.parse().map_err(|_| error));
+        parsed.map(Some).map_err(|error| anyhow!("{key}={}: {error}", text.get()))
     }
 
     /// A conf value that the job cannot do without.
@@ -67,7 +70,7 @@ impl Setup<'_, '_> {
         Ok(Some(scan::words(normalizer.apply(&text)).map(Vec::from).collect()))
     }
 
-    /// The text of a side file, or of every file in a side folder, decoded as inputs are.
+    /// The text of a side file, or of every file in a side folder, decompressed and decoded.
     pub fn read_text(&mut self, name: &str) -> Result<Vec<u8>> {
         Ok(self.0.read_text(name.into())?.get().to_vec())
     }

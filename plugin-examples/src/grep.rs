@@ -72,6 +72,11 @@ impl InputFormat for LikelyLines {
             if start == rest.len() {
                 break;
             }
+            // Every later search might run as far, so that would take quadratic time.
+            if found.end() > end + 2 {
+                records.push_lines(&rest[start..]);
+                break;
+            }
             records.push(&rest[start..end]);
             rest = rest[end..].strip_prefix(b"\r\n").or(rest.get(end + 1..)).unwrap_or_default();
         }

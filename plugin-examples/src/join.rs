@@ -4,6 +4,7 @@ use std::cell::RefCell;
 
 use plugin_api::Spool;
 use plugin_api::prelude::*;
+use serde::ser::{Serialize, SerializeTuple, Serializer};
 
 /// The first field, and which input the row is from. Sorting by both brings a key's left rows first.
 type Tagged = (Bytes, u8);
@@ -18,6 +19,8 @@ pub fn job() -> Job<Tag> {
 
 #[derive(Default)]
 pub struct Tag {
+    /// Whether rows are tab-separated lines, whose second field holds all their other columns.
+    is_tsv: bool,
     rest: Vec<u8>,
 }
 
@@ -27,6 +30,10 @@ impl ProcessLogic for Tag {
 
     fn set_up(&mut self, setup: &mut Setup) -> Result<()> {
         ensure!(setup.input_count()? == 2, "a join needs two inputs; pass --input LEFT --input RIGHT");
+        let format: String = setup.require("input.format.class")?;
+        let has_order = format != "jsonl" || setup.get::<String>("input.columns")?.is_some();
+        ensure!(has_order, "JSON members have no order; list them, the key first, with -D input.columns=A,B");
+        self.is_tsv = format == "key-value";
         Ok(())
     }
 
@@ -34,6 +41,12 @@ impl ProcessLogic for Tag {
         let Some(key) = record.field(0) else {
             return context.reject(record, "the row has no first field to join on");
         };
+        if self.is_tsv && key.len() == record.bytes().len() && key.find_byteset(",;").is_some() {
+            return context.reject(record, "the row has no tab; for CSV, pass --input-format csv");
+        }
+        if !self.is_tsv && record.fields().skip(1).any(|field| field.contains(&b'\t')) {
+            return context.reject(record, "a field holds a tab, which separates the columns of a join");
+        }
         self.rest.clear();
         for (index, field) in record.fields().skip(1).enumerate() {
             self.rest.extend((index > 0).then_some(b'\t'));
@@ -64,9 +77,22 @@ impl Reducer for Pair {
         while let Some(((_, side), row)) = rows.next_with_key() {
             match side {
                 0 => left_rows.push(row)?,
-                _ => left_rows.for_each(|left| output.write(key, (left.as_bstr(), row.as_bstr())))?,
+                _ => left_rows.for_each(|left| output.write(key, (Columns(left), Columns(row))))?,
             }
         }
         Ok(())
+    }
+}
+
+/// Tab-separated text, written as one output field per column.
+struct Columns<'a>(&'a [u8]);
+
+impl Serialize for Columns<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut fields = serializer.serialize_tuple(0)?;
+        self.0
+            .split(|&byte| byte == b'\t')
+            .try_for_each(|column| fields.serialize_element(column.as_bstr()))?;
+        fields.end()
     }
 }

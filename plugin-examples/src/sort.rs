@@ -125,19 +125,20 @@ impl FromStr for Order {
 
     fn from_str(text: &str) -> Result<Order> {
         let (mut order, mut global) = (Order { separator: None, fields: Vec::new() }, Flags::default());
+        let text = text.replace("' '", r"\s").replace("\" \"", r"\s");
         let mut words = text.split(' ').filter(|word| !word.is_empty());
         while let Some(word) = words.next() {
-            let mut argument =
-                || Some(&word[2..]).filter(|rest| !rest.is_empty()).or_else(|| words.next()).unwrap_or("");
-            match word.get(..2) {
-                Some("-k") => order.fields.push(parse_field(argument())?),
-                Some("-t") => match argument().trim_matches(['\'', '"']).as_bytes() {
-                    b"\\t" => order.separator = Some(b'\t'),
-                    [separator] => order.separator = Some(*separator),
-                    _ => bail!("-t takes one character, or \\t"),
-                },
-                _ => global
-                    .add(word.strip_prefix('-').context("options start with a dash, as in -k2,2nr")?, 0..2)?,
+            let word = word.strip_prefix('-').context("options start with a dash, as in -k2,2nr")?;
+            let (flags, option) = word.split_at(word.find(['k', 't']).unwrap_or(word.len()));
+            global.add(flags, 0..2)?;
+            let Some((letter, attached)) = option.split_at_checked(1) else { continue };
+            let argument = if attached.is_empty() { words.next().unwrap_or("") } else { attached };
+            match (letter, argument.trim_matches(['\'', '"']).as_bytes()) {
+                ("k", _) => order.fields.push(parse_field(argument)?),
+                (_, br"\t") => order.separator = Some(b'\t'),
+                (_, br"\s") => order.separator = Some(b' '),
+                (_, [separator]) => order.separator = Some(*separator),
+                _ => bail!(r"-t takes one character, ' ' or \t"),
             }
         }
         if order.fields.is_empty() {

@@ -57,6 +57,7 @@ impl Summary {
 pub struct Measure {
     key: Column,
     value: Column,
+    names: [String; 2],
 }
 
 impl ProcessLogic for Measure {
@@ -64,18 +65,23 @@ impl ProcessLogic for Measure {
     type Value = Summary;
 
     fn set_up(&mut self, setup: &mut Setup) -> Result<()> {
-        let (key, value): (String, String) = (setup.require("stats.key")?, setup.require("stats.value")?);
-        (self.key, self.value) = (setup.column(&key)?, setup.column(&value)?);
+        self.names = [setup.require("stats.key")?, setup.require("stats.value")?];
+        (self.key, self.value) = (setup.column(&self.names[0])?, setup.column(&self.names[1])?);
         Ok(())
     }
 
     fn process(&mut self, record: Record<'_>, context: &mut Context<Self>) -> Result<()> {
+        let [key, value] = &self.names;
         match (record.get(self.key), record.parse::<f64>(self.value)) {
-            (Some(key), Ok(number)) if number.abs() <= LARGEST => context.write(key, Summary::of(number)),
-            (None, _) => context.reject(record, "the stats.key column is missing or null")?,
-            (_, Ok(_)) => context.reject(record, "stats.value is not a number between -1e30 and 1e30")?,
+            (Some(key), Ok(number)) if number.abs() <= LARGEST => {
+                context.write(key.trim_ascii(), Summary::of(number))
+            }
+            (None, _) => {
+                context.reject(record, format_args!("`{key}` is missing or null; check stats.key"))?
+            }
+            (_, Ok(_)) => context.reject(record, format_args!("`{value}` is not between -1e30 and 1e30"))?,
             (_, Err(error)) => {
-                context.reject(record, format_args!("stats.value is not a number like -1234.5 ({error})"))?
+                context.reject(record, format_args!("`{value}` is not a number like -1234.5 ({error})"))?
             }
         }
         Ok(())

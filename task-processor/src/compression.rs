@@ -26,25 +26,39 @@ impl Codec {
     /// as text would give a wrong answer.
     pub fn of_name(name: &str) -> Result<Option<Codec>> {
         let extension = name.rsplit_once('.').unwrap_or_default().1.to_ascii_lowercase();
-        Ok(match extension.as_str() {
+        let is_tar = name.to_ascii_lowercase().trim_end_matches(&format!(".{extension}")).ends_with(".tar");
+        Ok(match if is_tar { "tar" } else { extension.as_str() } {
             "gz" => Some(Codec::Gzip),
             "bz2" => Some(Codec::Bzip2),
             "zst" | "zstd" => Some(Codec::Zstd),
             "deflate" => Some(Codec::Deflate),
-            "xz" | "lz4" | "lzo" | "snappy" | "7z" | "zip" => {
-                bail!("{name}: .{extension} files are not supported; use plain text, .gz, .bz2 or .zst")
+            kind @ ("xz" | "lz4" | "lzo" | "snappy" | "7z" | "zip" | "tar" | "tgz" | "txz") => {
+                bail!("{name}: {}", unsupported(kind))
             }
             _ => None,
         })
     }
 
-    /// The codec whose signature a file starts with.
-    pub fn of_contents(head: &[u8]) -> Option<Codec> {
-        match head {
+    /// The codec whose signature a file starts with. A binary format that we know but lack is an error.
+    pub fn of_contents(head: &[u8]) -> Result<Option<Codec>> {
+        Ok(match head {
             [0x1F, 0x8B, 8, ..] => Some(Codec::Gzip),
             [b'B', b'Z', b'h', b'1'..=b'9', b'1', b'A', b'Y', b'&', b'S', b'Y', ..] => Some(Codec::Bzip2),
             [0x28, 0xB5, 0x2F, 0xFD, ..] => Some(Codec::Zstd),
+            [0xFD, b'7', b'z', b'X', b'Z', 0, ..] => bail!(unsupported("xz")),
+            [0x04, 0x22, 0x4D, 0x18, ..] => bail!(unsupported("lz4")),
+            [b'P', b'K', 3, 4, ..] => bail!(unsupported("zip and .xlsx")),
+            [b'P', b'A', b'R', b'1', 0x15, ..] => bail!(unsupported("parquet")),
             _ => None,
+        })
+    }
+
+    /// About what one encoder or decoder holds, with the usual settings.
+    pub fn memory(self) -> usize {
+        match self {
+            Codec::Gzip | Codec::Deflate => 0,
+            Codec::Bzip2 => 8 << 20,
+            Codec::Zstd => 4 << 20,
         }
     }
 
@@ -92,6 +106,10 @@ impl Codec {
         encoder.write_all(bytes)?;
         encoder.finish()
     }
+}
+
+fn unsupported(extension: &str) -> String {
+    format!(".{extension} files are not supported; use text, plain or as .gz, .bz2 or .zst")
 }
 
 macro_rules! with_inner {

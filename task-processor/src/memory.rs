@@ -17,6 +17,7 @@ use memmap2::{Advice, MmapMut, UncheckedAdvice};
 use protocol::keys;
 use storage::InputFile;
 
+use crate::compression::Codec;
 use crate::job::Job;
 
 /// Blocks and batches in flight on one thread.
@@ -39,12 +40,16 @@ pub struct MemoryPlan {
 }
 
 impl MemoryPlan {
-    /// Each thread may hold a remote reader or writer, which then comes off the budget first.
+    /// Each thread may hold a remote reader or writer and a codec, which come off the budget first.
     pub fn for_job(job: &Job, inputs: &[InputFile], combines: bool) -> MemoryPlan {
         let Job { threads, memory, .. } = *job;
-        let writes_remotely = job.conf.get(keys::OUTPUT).is_some_and(|path| path.contains("://"));
-        let reader = if inputs.iter().any(InputFile::is_remote) { storage::REMOTE_READER_MEMORY } else { 0 };
-        let per_thread = if writes_remotely { storage::REMOTE_WRITER_MEMORY.max(reader) } else { reader };
+        let codec = |name: &str| Codec::of_name(name).ok().flatten().map_or(0, Codec::memory);
+        let reader = |file: &InputFile| {
+            codec(file.location.name()) + usize::from(file.is_remote()) * storage::REMOTE_READER_MEMORY
+        };
+        let output = job.conf.get(keys::OUTPUT).unwrap_or_default();
+        let writer = codec(output) + usize::from(output.contains("://")) * storage::REMOTE_WRITER_MEMORY;
+        let per_thread = inputs.iter().map(reader).max().unwrap_or(0) + writer;
         let threads = threads.min(memory / (2 * per_thread + 1)).max(1);
         MemoryPlan::new(memory.saturating_sub(threads * per_thread).max(memory / 2), threads, combines)
     }

@@ -11,6 +11,8 @@ use protocol::{Event, Phase, Progress, Report, TaskSpan, codec};
 use crate::crash;
 
 const TICK: Duration = Duration::from_millis(200);
+/// The rest are only in the log.
+const MAX_WARNINGS: usize = 20;
 const MAX_SPANS: usize = 2000;
 /// Keeps the report well inside one frame, whatever a job names its counters.
 const MAX_COUNTERS: usize = 2000;
@@ -75,7 +77,9 @@ impl Monitor {
     /// Logs something that the user should also see under the summary.
     pub fn warn(&self, warning: String) {
         log::warn!("{warning}");
-        self.update(|report| report.warnings.push(warning));
+        self.update(|report| {
+            report.warnings.extend((report.warnings.len() < MAX_WARNINGS).then_some(warning))
+        });
     }
 
     pub fn update(&self, change: impl FnOnce(&mut Report)) {

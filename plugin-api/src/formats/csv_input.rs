@@ -23,7 +23,8 @@ const HEADER_ROWS: usize = 20;
 #[derive(Default)]
 pub struct Csv {
     chosen_delimiter: Option<u8>,
-    has_header: bool,
+    /// `None` expects a header, unless the first row looks like data.
+    has_header: Option<bool>,
     skipped_rows: usize,
     unescapes_formulas: bool,
     wanted: Vec<String>,
@@ -43,7 +44,7 @@ impl InputFormat for Csv {
 
     fn set_up(&mut self, setup: &mut Setup) -> Result<()> {
         self.chosen_delimiter = setup.get("csv.delimiter")?.map(|Delimiter(byte)| byte);
-        self.has_header = setup.get("csv.header")?.unwrap_or(true);
+        self.has_header = setup.get("csv.header")?;
         self.skipped_rows = setup.get("csv.skip.rows")?.unwrap_or(0);
         self.unescapes_formulas = setup.get("csv.escape.formulas")?.unwrap_or(true);
         self.wanted = setup.wanted_columns()?;
@@ -51,13 +52,15 @@ impl InputFormat for Csv {
     }
 
     fn start_file(&mut self, head: &[u8], is_whole_file: bool) -> Result<Option<usize>> {
-        let (mut start, mut first_names) = (0, None);
-        for row in 0..self.skipped_rows + HEADER_ROWS {
-            if start == head.len() && is_whole_file {
+        let (mut start, mut first_names, mut candidates) = (0, None, 0);
+        for row in 0.. {
+            if (start == head.len() && is_whole_file) || candidates == HEADER_ROWS {
                 break;
             }
-            self.delimiter = self.chosen_delimiter.unwrap_or_else(|| likely_delimiter(&head[start..]));
-            self.find_marks(head);
+            let delimiter = self.chosen_delimiter.unwrap_or_else(|| likely_delimiter(&head[start..]));
+            if std::mem::replace(&mut self.delimiter, delimiter) != delimiter || row == 0 {
+                self.find_marks(head);
+            }
             let first_mark = self.marks.partition_point(|&mark| (mark as usize) < start);
             let (end, ..) = self.split_row(head, start, first_mark);
             let next = after_line_end(head, end);
@@ -70,9 +73,10 @@ impl InputFormat for Csv {
                 let names: Vec<String> = self.fields.iter().map(name).collect();
                 if let Some(positions) = self.find_columns(&names)? {
                     (self.width, self.positions) = (names.len(), positions);
-                    return Ok(Some(if self.has_header { next } else { start }));
+                    return Ok(Some(if self.has_header == Some(false) { start } else { next }));
                 }
                 first_names.get_or_insert(names);
+                candidates += 1;
             }
             start = next;
         }
@@ -92,7 +96,8 @@ impl InputFormat for Csv {
         let (mut complete, mut unquoted_start, mut from) = (0, 0, 0);
         while let Some(quote) = memchr(b'"', &bytes[from..]).map(|at| from + at) {
             from = quote + 1;
-            if quote > 0 && ![self.delimiter, b'\n', b'\r'].contains(&bytes[quote - 1]) {
+            let before = bytes[..quote].iter().rfind(|&&byte| byte != b' ' || self.delimiter == b' ');
+            if before.is_some_and(|byte| ![self.delimiter, b'\n', b'\r'].contains(byte)) {
                 continue;
             }
             if let Some(end) = memchr::memrchr2(b'\n', b'\r', &bytes[unquoted_start..quote]) {
@@ -124,7 +129,10 @@ impl InputFormat for Csv {
                 let fault;
                 (end, mark, fault) = self.split_row(block, start, mark);
                 match fault {
-                    Some(fault) => records.reject(&block[start..end], fault),
+                    // A stray quote swallows the lines after it, and each of them counts as lost.
+                    Some(fault) => scan::lines(&block[start..end], |line| {
+                        records.reject(&block[start..end][line], fault)
+                    }),
                     None => self.push_row(block, start..end, records),
                 }
             }
@@ -164,7 +172,8 @@ impl Csv {
         loop {
             let at = self.marks.get(mark).map_or(block.len(), |&at| at as usize);
             match block.get(at) {
-                Some(b'"') if at == start => {
+                Some(b'"') if block[start..at].iter().rev().all(|&byte| byte == b' ') => {
+                    start = at;
                     let Some(end) = end_of_quoted(block, start) else {
                         return (block.len(), self.marks.len(), Some("a quote is never closed"));
                     };
@@ -240,10 +249,17 @@ impl Csv {
 
     /// Where each wanted column is in a row of these names, if all are there.
     fn find_columns(&self, names: &[String]) -> Result<Option<Vec<usize>>> {
+        let is_number = |text: &String| text.parse::<f64>().is_ok_and(f64::is_finite);
+        if self.has_header.is_none() && self.wanted.iter().all(is_number) && names.iter().any(is_number) {
+            let row = names.join("`, `");
+            bail!(
+                "the first row, `{row:.300}`, may be data or a header; pass -D csv.header=false or -D csv.header=true"
+            );
+        }
         if self.wanted.is_empty() {
             return Ok(Some((0..names.len()).collect()));
         }
-        let headings = if self.has_header { names } else { &[] };
+        let headings = if self.has_header == Some(false) { &[] } else { names };
         let mut positions = Vec::new();
         for wanted in &self.wanted {
             let matching = |same: &dyn Fn(&str) -> bool| -> Vec<usize> {
@@ -254,6 +270,12 @@ impl Csv {
                 found = matching(&|name| name.to_lowercase() == wanted.to_lowercase());
             }
             match (&found[..], wanted.parse::<usize>()) {
+                ([position], Ok(number)) if number != position + 1 && (1..=names.len()).contains(&number) => {
+                    bail!(
+                        "`{wanted}` is the name of column {}, and also a position; rename that column",
+                        position + 1
+                    )
+                }
                 ([position], _) => positions.push(*position),
                 ([], Ok(number)) if (1..=names.len()).contains(&number) => positions.push(number - 1),
                 ([], _) => return Ok(None),

@@ -156,6 +156,8 @@ pub(crate) struct Table<V, F> {
     /// Long keys, each after its four-byte length.
     arena: MmapMut,
     arena_used: usize,
+    /// The most that the arena has held. Those pages stay resident.
+    arena_peak: usize,
     /// A guess at what the values own.
     heap_bytes: usize,
     allowance: usize,
@@ -173,6 +175,7 @@ impl<V: Value, F: Fn(&mut V, V) -> Result<()>> Table<V, F> {
             is_futile: false,
             arena: map_pages(allowance)?,
             arena_used: 0,
+            arena_peak: 0,
             heap_bytes: 0,
             allowance,
             seeds: [random.hash_one(0), random.hash_one(1)],
@@ -196,7 +199,8 @@ impl<V: Value, F: Fn(&mut V, V) -> Result<()>> Table<V, F> {
         // A table that fits in the cache is kept sparser, since mispredicted probes are then its main cost.
         if keys * if capacity * slot_size < 1 << 18 { 8 } else { 2 } > capacity {
             // The old slots are still there while the new ones fill, and long keys will grow with them.
-            let room = self.allowance.saturating_sub(self.used()) / (slot_size + self.arena_used / capacity);
+            let resident = self.used() + self.arena_peak.saturating_sub(self.arena_used);
+            let room = self.allowance.saturating_sub(resident) / (slot_size + self.arena_used / capacity);
             if room >= capacity * 3 / 2 {
                 return self.grow(room.min(capacity * 4));
             }
@@ -315,6 +319,7 @@ impl<V: Value, F: Fn(&mut V, V) -> Result<()>> Combine<V> for Table<V, F> {
                 with_bytes(key, &self.arena, |bytes| emit(bytes, value))?;
             }
         }
+        self.arena_peak = self.arena_peak.max(self.arena_used);
         self.is_futile = self.writes < self.keys + self.keys / 16;
         (self.keys, self.writes, self.arena_used, self.heap_bytes) = (0, 0, 0, 0);
         Ok(())

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use storage::InputFile;
+use storage::{InputFile, Location};
 
 use crate::compression::Codec;
 use crate::monitor::Monitor;
@@ -24,6 +24,19 @@ pub struct Decoding {
     /// `None` leaves the bytes as they are, unless they start with UTF-16's byte order mark.
     pub encoding: Option<&'static Encoding>,
     pub replaces_malformed: bool,
+    /// Whether a binary format that we cannot unpack is passed on as it is, for a format that takes whole files.
+    pub accepts_binary: bool,
+}
+
+impl Decoding {
+    /// How a file is compressed, going by its first bytes or else its name.
+    pub fn codec(self, name: &str, head: &[u8]) -> Result<Option<Codec>> {
+        match (Codec::of_name(name), Codec::of_contents(head)) {
+            (Ok(by_name), Ok(by_contents)) => Ok(by_contents.or(by_name)),
+            _ if self.accepts_binary => Ok(None),
+            (Err(error), _) | (_, Err(error)) => Err(error),
+        }
+    }
 }
 
 /// The stored bytes from `range.start` to the length that the file had when it was found. Reading advances the
@@ -34,7 +47,13 @@ pub fn stored(file: &InputFile, range: Range<u64>, monitor: &Arc<Monitor>) -> Re
         return Ok(source);
     }
     let (remaining, uncounted) = (file.size - range.start, range.end - range.start);
-    Ok(Box::new(PlannedLength { source, remaining, uncounted, monitor: monitor.clone() }))
+    Ok(Box::new(PlannedLength {
+        source,
+        location: file.location.clone(),
+        remaining,
+        uncounted,
+        monitor: monitor.clone(),
+    }))
 }
 
 /// The lines that start in `range` of a plain file, and the offset of the first. Whatever the ranges, each
@@ -59,19 +78,22 @@ pub fn lines_in(file: &InputFile, range: Range<u64>, monitor: &Arc<Monitor>) -> 
 
 /// Whether `file` needs neither decompressing nor decoding, so that reading can start anywhere.
 pub fn is_plain(file: &InputFile, decoding: Decoding) -> Result<bool> {
-    if file.is_stream() || decoding.encoding.is_some() || Codec::of_name(file.location.name())?.is_some() {
+    if file.is_stream() || decoding.encoding.is_some() {
         return Ok(false);
     }
     let (head, _) =
         peek(file.open(0..SIGNATURE)?).with_context(|| format!("cannot read {}", file.location))?;
-    Ok(Codec::of_contents(&head).is_none() && !is_utf16(&head))
+    let codec = decoding
+        .codec(file.location.name(), &head)
+        .with_context(|| format!("cannot read {}", file.location))?;
+    Ok(codec.is_none() && !is_utf16(&head))
 }
 
 /// Decompresses by the file's name or signature, then decodes.
 pub fn unpack(source: Source, name: &str, decoding: Decoding) -> Result<Source> {
     let (mut head, mut source) = peek(source)?;
     // No compressor writes an empty file, but `touch` does, and nothing can have been lost from it.
-    if let Some(codec) = Codec::of_contents(&head).or(Codec::of_name(name)?).filter(|_| !head.is_empty()) {
+    if let Some(codec) = decoding.codec(name, &head)?.filter(|_| !head.is_empty()) {
         (head, source) = peek(decompress(source, codec)?)?;
     }
     if decoding.encoding.is_none() && !is_utf16(&head) {
@@ -108,6 +130,7 @@ fn peek(source: Source) -> io::Result<(Vec<u8>, Source)> {
 
 struct PlannedLength {
     source: Source,
+    location: Location,
     remaining: u64,
     /// Reading past its range is not this split's progress.
     uncounted: u64,
@@ -117,7 +140,12 @@ struct PlannedLength {
 impl Read for PlannedLength {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.remaining == u64::MAX || (self.remaining == 0 && self.source.read(&mut [0])? > 0) {
-            self.remaining = u64::MAX;
+            if std::mem::replace(&mut self.remaining, u64::MAX) == 0 {
+                self.monitor.warn(format!(
+                    "{} has grown; it was read to the last whole record that it had",
+                    self.location
+                ));
+            }
             return Err(io::Error::new(io::ErrorKind::FileTooLarge, "the file is still being written"));
         }
         let wanted = self.remaining.min(buffer.len() as u64) as usize;

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use storage::{InputFile, Selection};
 
 use super::open::{self, Decoding};
-use crate::compression::Codec;
+
 use crate::job::Job;
 
 /// What opening a file costs, in bytes read.
@@ -169,7 +169,8 @@ impl Plan {
         let mut packed = u64::MAX;
         for index in files {
             let file = &self.files[index];
-            let expansion = if Codec::of_name(file.location.name())?.is_some() { 4 } else { 1 };
+            let expansion =
+                if self.options.decoding.codec(file.location.name(), &[])?.is_some() { 4 } else { 1 };
             let size = file.size * expansion;
             if self.options.framing == Framing::WholeFile || (size <= split_size && !file.is_stream()) {
                 packed = packed.saturating_add(size + FILE_COST);

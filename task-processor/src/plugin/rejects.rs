@@ -37,8 +37,12 @@ impl<'a> Rejects<'a> {
             log::warn!("{place}: {reason}, in {shown:?}");
         }
         let path = self.job.workspace.rejects();
-        let line =
-            [format!("{}\t{}\t{reason}\t", place.file.path, place.offset).as_bytes(), row, b"\n"].concat();
+        let line = [
+            format!("{}\t{}\t{reason}\t", place.file.path, place.offset).as_bytes(),
+            &row.replace("\r", "\\r").replace("\n", "\\n"),
+            b"\n",
+        ]
+        .concat();
         let file = match file {
             Some(file) => Ok(file),
             None => File::create(&path).map(|created| file.insert(created)),

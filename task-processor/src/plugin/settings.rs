@@ -53,14 +53,8 @@ impl<'a> Conf<'a> {
         let size = |key| self.ask(key).size(key);
         let max_record = size("input.max.record")?.unwrap_or(DEFAULT_MAX_RECORD as u64);
         ensure!((1..=LARGEST_MAX_RECORD).contains(&max_record), "input.max.record must be between 1 and 1G");
-        let encoding = self.ask("input.encoding").get("input.encoding").map(|label| {
-            let encoding = encoding_rs::Encoding::for_label_no_replacement(label.as_bytes());
-            encoding.with_context(|| {
-                format!("input.encoding={label} is unknown; try gbk, big5, shift_jis, utf-16le or latin1")
-            })
-        });
-        let replaces_malformed = self.parse("input.replace.malformed")?.unwrap_or(false);
-        let decoding = Decoding { encoding: encoding.transpose()?, replaces_malformed };
+        let decoding =
+            Decoding { accepts_binary: framing == Framing::WholeFile, ..self.decoding("input.encoding")? };
         Ok(ReadOptions {
             framing,
             decoding,
@@ -87,6 +81,17 @@ impl<'a> Conf<'a> {
 
     pub fn asked_keys(&self) -> Vec<String> {
         self.asked.lock().unwrap().iter().cloned().collect()
+    }
+
+    fn decoding(&self, key: &str) -> Result<Decoding> {
+        let encoding = self.ask(key).get(key).map(|label| {
+            let encoding = encoding_rs::Encoding::for_label_no_replacement(label.as_bytes());
+            encoding.with_context(|| {
+                format!("{key}={label} is unknown; try gbk, big5, shift_jis, utf-16le or latin1")
+            })
+        });
+        let replaces_malformed = self.parse("input.replace.malformed")?.unwrap_or(false);
+        Ok(Decoding { encoding: encoding.transpose()?, replaces_malformed, accepts_binary: false })
     }
 
     pub fn ask(&self, key: &str) -> &JobConf {
@@ -153,9 +158,16 @@ impl IsSettings for Lent<'_> {
         let path =
             path.with_context(|| format!("there is no side file `{name}`; ship it with --file {name}"))?;
         self.text.clear();
-        let decoding = self.task.conf.read_options(Framing::WholeFile)?.decoding;
+        let decoding = self.task.conf.decoding("side.encoding")?;
         append_text(&path, decoding, &mut self.text)
             .with_context(|| format!("cannot read the side file `{name}`"))?;
+        // Decoded input is UTF-8, which other bytes could never match.
+        let is_comparable =
+            self.task.conf.values.get("input.encoding").is_none() || str::from_utf8(&self.text).is_ok();
+        ensure!(
+            is_comparable,
+            "the side file `{name}` is not UTF-8; name its encoding, as in -D side.encoding=gbk"
+        );
         Ok(self.text[..].into())
     }
 }

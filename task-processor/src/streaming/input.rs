@@ -111,7 +111,7 @@ impl<'a> SplitReader<'a> {
         })?;
         if block.offset == 0 {
             let file = &self.split.file.location;
-            if let Some(codec) = Codec::of_contents(block.bytes()) {
+            if let Ok(Some(codec)) = Codec::of_contents(block.bytes()) {
                 self.warning = Some(format!(
                     "{file} is compressed, but is read as text unless its name ends in {}",
                     codec.extension()

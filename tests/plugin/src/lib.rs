@@ -21,7 +21,7 @@ struct Where;
 
 impl ProcessLogic for Where {
     type Key = String;
-    type Value = (usize, Option<u64>, u64, Bytes);
+    type Value = (usize, Option<u64>, Option<u64>, Bytes);
 
     fn process(&mut self, record: Record<'_>, context: &mut Context<Self>) -> Result<()> {
         let place = (record.input_index(), record.line_number(), record.offset(), record.bytes().into());

@@ -25,7 +25,7 @@ proptest! {
         sandbox.write("in", text);
         let line = format!("--logic sort --input in {tuning}");
         check(&sandbox, &line, &[], "sort in");
-        for key in ["-k2,2nr", "-k3 -k1,1r", "-rn", "-r -k2.2,2.4", "-t, -k2,2 -k1,1n", "-k 2b,3.1b"] {
+        for key in ["-k2,2nr", "-k3 -k1,1r", "-rn", "-r -k2.2,2.4", "-t, -k2,2 -k1,1n", "-k 2b,3.1b", "-t' ' -nk2"] {
             check(&sandbox, &line, &["-D", &format!("sort.key={key}")], &format!("sort {key} in"));
         }
     }
@@ -117,6 +117,25 @@ fn a_join_key_may_have_more_left_rows_than_fit_in_memory() {
     let output = sandbox.output_of("examples", "--logic join --input left --input right --memory 16M");
     assert!(output == sandbox.shell("sed 's/$/\\tx/' left; sed 's/$/\\ty/' left"));
     sandbox.refuses("examples", "--logic join --input left", &["a join needs two inputs"]);
+}
+
+#[test]
+fn a_join_keeps_csv_columns_apart() {
+    let sandbox = Sandbox::new();
+    sandbox.write("left", "city,low,wind\nOslo,-7,east\n");
+    sandbox.write("right", "city;land\nOslo;Norway\n");
+    let join = "--logic join --input left --input right";
+    let output = sandbox.output_of("examples", &format!("{join} --input-format csv --output-format csv"));
+    assert_eq!(output, "key,value1,value2,value3\nOslo,-7,east,Norway\n");
+    sandbox.refuses("examples", join, &["--input-format csv"]);
+    sandbox.refuses("examples", &format!("{join} --input-format jsonl"), &["input.columns"]);
+}
+
+#[test]
+fn a_wrong_pattern_is_reported_as_typed() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in", "ERROR\n");
+    sandbox.refuses("examples", r"--logic grep --input in -D grep.pattern=ERROR\Z", &[r"ERROR\Z", "escape"]);
 }
 
 #[test]

@@ -31,7 +31,15 @@ fn compressed_files_are_written_and_read_to_the_last_member() {
     sandbox.write("text.bz2", "plain text\n");
     sandbox.refuses("wordcount", "--input text.bz2", &["cut off or damaged"]);
     sandbox.write("other.xz", "x");
-    sandbox.refuses("wordcount", "--input other.xz", &[".xz files are not supported"]);
+    sandbox.write("sheet", b"PK\x03\x04");
+    sandbox.shell("tar czf all.tar.gz in");
+    for name in ["other.xz", "sheet", "all.tar.gz"] {
+        sandbox.refuses("wordcount", &format!("--input {name}"), &["files are not supported"]);
+    }
+    assert_eq!(
+        sandbox.output_of(PROBE, "--logic fields --input sheet --input-format whole-file"),
+        "PK\x03\x04\t\n"
+    );
 }
 
 #[test]
@@ -82,6 +90,11 @@ fn other_encodings_are_decoded_and_malformed_text_is_refused() {
     for input in ["utf16", "utf16 -D split.size=2", "gbk -D input.encoding=gbk -D split.size=3"] {
         assert_eq!(sandbox.output_of("wordcount", &format!("--input {input}")), "a\t1\n中文\t2\n");
     }
+    sandbox.write("utf8", "中文");
+    let stop = "--input gbk -D input.encoding=gbk --file utf8 --file gbk -D wordcount.stopwords";
+    assert_eq!(sandbox.output_of("wordcount", &format!("{stop}=utf8")), "a\t1\n");
+    sandbox.refuses("wordcount", &format!("{stop}=gbk"), &["side.encoding"]);
+    assert_eq!(sandbox.output_of("wordcount", &format!("{stop}=gbk -D side.encoding=gbk")), "");
     sandbox.refuses(
         "wordcount",
         "--input broken -D input.encoding=gbk",
@@ -143,7 +156,7 @@ fn each_csv_file_has_its_own_header() {
     assert!(sandbox.output_of(PROBE, line) == expected);
     sandbox.refuses(
         PROBE,
-        "--logic fields --input in --input-format csv -D input.columns=town",
+        "--logic fields --input in/1.csv --input-format csv -D input.columns=town",
         &["`town`", "`City`, `Price`"],
     );
     sandbox.refuses(PROBE, "--logic fields --input in -D input.columns=city", &["`lines` has no columns"]);
@@ -199,4 +212,20 @@ fn csv_output_holds_no_formula() {
     let output =
         sandbox.output_of(PROBE, "--logic fields --input in --input-format key-value --output-format csv");
     assert_eq!(output, "key,value\n\"'=SUM(A1)\",-1.5\n\"'@x\",\"'-cmd\"\n");
+}
+
+#[test]
+fn ambiguous_csv_is_refused_and_untidy_csv_is_read() {
+    let sandbox = Sandbox::new();
+    let stats = "--logic stats --input in -D stats.key=1 -D stats.value=2";
+    sandbox.write("in", "a,1\n a ,3\n \"b,\", \"5\"\n");
+    sandbox.refuses("examples", stats, &["may be data or a header"]);
+    sandbox.refuses("examples", &format!("{stats} -D csv.header=true"), &["also a position"]);
+    let expected = "a\t2\t1\t2.000\t3\nb,\t1\t5\t5.000\t5\n";
+    assert_eq!(sandbox.output_of("examples", &format!("{stats} -D csv.header=false")), expected);
+
+    sandbox.write("in", format!("{}k,v\na,1\n", "\n".repeat(30)));
+    assert_eq!(sandbox.output_of("examples", stats), "a\t1\t1\t1.000\t1\n");
+    sandbox.write("in", "k,v\n\"stray,1\na,2\nb,3\n");
+    sandbox.refuses("examples", &format!("{stats} -D input.max.bad.rows=1"), &["never closed"]);
 }
