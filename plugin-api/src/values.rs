@@ -1,5 +1,6 @@
 //! The values of one group, streamed from the shuffle.
 
+use std::ops::Range;
 use std::rc::Rc;
 
 use anyhow::{Error, Result};
@@ -26,8 +27,8 @@ pub struct Values<'a, 'b, K, V> {
     at: usize,
     payload_end: usize,
     range_has_ended: bool,
-    /// The current entry's key, of which every key in the group has the first `group_length` bytes.
-    encoded_key: Vec<u8>,
+    /// Where the current entry's key is in `batch`. Every key in the group has its first `group_length` bytes.
+    encoded_key: Range<usize>,
     group_length: usize,
     key: K,
     is_key_decoded: bool,
@@ -42,7 +43,7 @@ impl<'a, 'b, K: Key, V: Value> Values<'a, 'b, K, V> {
     #[inline]
     pub fn key(&mut self) -> &K {
         if !std::mem::replace(&mut self.is_key_decoded, true) {
-            let decoded = key::decode(&mut self.key, &self.encoded_key);
+            let decoded = key::decode(&mut self.key, &self.batch[self.encoded_key.clone()]);
             self.note(decoded);
         }
         &self.key
@@ -63,7 +64,7 @@ impl<'a, 'b, K: Key, V: Value> Values<'a, 'b, K, V> {
             at: 0,
             payload_end: 0,
             range_has_ended: true,
-            encoded_key: Vec::new(),
+            encoded_key: 0..0,
             group_length: 0,
             key: K::default(),
             is_key_decoded: false,
@@ -88,8 +89,7 @@ impl<'a, 'b, K: Key, V: Value> Values<'a, 'b, K, V> {
             return self.check().map(|()| false);
         };
         self.is_key_decoded = false;
-        self.encoded_key.clear();
-        scan::append(&mut self.encoded_key, &self.batch[key_start..key_end]);
+        self.encoded_key = key_start..key_end;
         (self.at, self.payload_end) = (key_end, payload_end);
         let encoded = &self.batch[key_start..key_end];
         self.group_length = key::prefix_length(&mut self.key, encoded, self.group_fields)?;
@@ -116,8 +116,7 @@ impl<'a, 'b, K: Key, V: Value> Values<'a, 'b, K, V> {
     #[cold]
     fn fail(&mut self, error: Error) {
         self.failure.get_or_insert(error);
-        self.batch.clear();
-        (self.at, self.payload_end, self.range_has_ended) = (0, 0, true);
+        (self.at, self.payload_end, self.range_has_ended) = (self.batch.len(), self.batch.len(), true);
     }
 
     /// Where the next entry's key starts and ends, and where its payload ends.
@@ -131,15 +130,18 @@ impl<'a, 'b, K: Key, V: Value> Values<'a, 'b, K, V> {
         Some((self.payload_end + entries::HEADER + self.partition_width, key_end, key_end + payload_length))
     }
 
+    /// Keeps the current key, at the front.
     #[inline(never)]
     fn refill(&mut self) -> bool {
-        self.batch.clear();
-        (self.at, self.payload_end) = (0, 0);
+        let kept = self.encoded_key.len();
+        self.batch.copy_within(std::mem::replace(&mut self.encoded_key, 0..kept), 0);
+        self.batch.truncate(kept);
+        (self.at, self.payload_end) = (kept, kept);
         if !self.range_has_ended {
             let filled =
                 self.source.next_entries().map(|entries| self.batch.extend_from_slice(entries.get()));
             self.note(filled);
-            self.range_has_ended = self.batch.is_empty();
+            self.range_has_ended = self.batch.len() == kept;
         }
         !self.range_has_ended
     }
@@ -148,15 +150,14 @@ impl<'a, 'b, K: Key, V: Value> Values<'a, 'b, K, V> {
     #[inline(always)]
     fn enter_entry(&mut self, whole_group: bool) -> bool {
         let Some((key_start, key_end, payload_end)) = self.peek() else { return false };
-        let next_key = &self.batch[key_start..key_end];
-        if !scan::equal(next_key, &self.encoded_key) {
-            let group = &self.encoded_key[..self.group_length];
+        let (key, next_key) = (&self.batch[self.encoded_key.clone()], &self.batch[key_start..key_end]);
+        if !scan::equal(next_key, key) {
+            let group = &key[..self.group_length];
             if !(whole_group && self.group_fields.is_some() && next_key.starts_with(group)) {
                 return false;
             }
             self.is_key_decoded = false;
-            self.encoded_key.clear();
-            scan::append(&mut self.encoded_key, next_key);
+            self.encoded_key = key_start..key_end;
         }
         (self.at, self.payload_end) = (key_end, payload_end);
         true
@@ -204,8 +205,8 @@ impl<K: Key, V: Value> Iterator for Values<'_, '_, K, V> {
             && let Some(value) = self.next_written(false)
             && let Some(combine) = &self.combine
         {
-            let combined =
-                combine(&mut total, value).map_err(|error| combine_failed(error, &self.encoded_key));
+            let combined = combine(&mut total, value)
+                .map_err(|error| combine_failed(error, &self.batch[self.encoded_key.clone()]));
             self.note(combined)?;
         }
         Some(total)

@@ -48,6 +48,7 @@ pub struct Shuffle<'a> {
     retained: Budget,
     spill_files: SpillFiles,
     index_bytes: AtomicUsize,
+    run_count: AtomicUsize,
 }
 
 /// Turns one mapper's entries into runs.
@@ -69,11 +70,12 @@ impl<'a> Shuffle<'a> {
             retained,
             spill_files: SpillFiles::default(),
             index_bytes,
+            run_count: AtomicUsize::new(0),
         }
     }
 
     pub fn writer(&'a self) -> Result<ShuffleWriter<'a>> {
-        let buffer = SortBuffer::new(self.memory.sort_buffer)?;
+        let buffer = SortBuffer::new(self.buffer_size())?;
         Ok(ShuffleWriter { shuffle: self, buffer, sequence: [0; 8], runs: Vec::new() })
     }
 
@@ -134,7 +136,7 @@ impl<'a> Shuffle<'a> {
                     writer.push(key, payload)?;
                 }
                 merged.push((index, writer.finish()?));
-                group.iter().for_each(Run::release);
+                group.iter().for_each(Run::free_disk);
                 monitor.advance(bytes);
             }
             Ok(merged)
@@ -142,6 +144,11 @@ impl<'a> Shuffle<'a> {
         let mut merged: Vec<(usize, Run)> = merged.into_iter().flatten().collect();
         merged.sort_by_key(|&(index, _)| index);
         Ok(merged.into_iter().map(|(_, run)| run).collect())
+    }
+
+    /// A buffer that fits in the cache sorts fastest, until there are so many runs that merging costs more.
+    fn buffer_size(&self) -> usize {
+        self.memory.sort_buffer.min((16 << 20) << (self.run_count.load(Relaxed) / 64).min(8))
     }
 
     /// How many blocks a new run has per index entry. It grows so that indexes outgrow no budget.
@@ -197,8 +204,10 @@ impl ShuffleWriter<'_> {
         let mut writer = RunWriter::new(self.shuffle, self.buffer.entry_bytes())?;
         self.buffer.drain_sorted(|key, payload| writer.push(key, payload))?;
         self.runs.push(writer.finish()?);
-        if self.buffer.capacity() > self.shuffle.memory.sort_buffer {
-            self.buffer = SortBuffer::new(self.shuffle.memory.sort_buffer)?;
+        self.shuffle.run_count.fetch_add(1, Relaxed);
+        let size = self.shuffle.buffer_size();
+        if self.buffer.capacity().abs_diff(size) >= 16 {
+            self.buffer = SortBuffer::new(size)?;
         }
         Ok(())
     }

@@ -126,23 +126,23 @@ impl Run {
         }
     }
 
-    /// Gives back the memory or disk of keys less than `key`, which nothing may read again. The output then
-    /// reuses pages that are already backed, which costs far less than first touching others.
+    /// Gives back the memory of keys less than `key`, which nothing may read again. The output then reuses
+    /// pages that are already backed, which costs far less than first touching others. Disk is kept, since
+    /// freeing it may wait for the file system's journal.
     pub fn release_below(&self, key: &[u8]) {
-        self.release_to(self.locate(key).0 / HUGE_PAGE as u64 * HUGE_PAGE as u64);
+        if let Store::Memory { pages, .. } = &self.store {
+            let position = self.locate(key).0 / HUGE_PAGE as u64 * HUGE_PAGE as u64;
+            let range = self.released.fetch_max(position, Relaxed)..position;
+            if !range.is_empty() {
+                release_pages(&mut pages.write().unwrap(), range);
+            }
+        }
     }
 
-    /// Dropping a run frees no disk, since its file holds others.
-    pub fn release(&self) {
-        self.release_to(self.end());
-    }
-
-    fn release_to(&self, position: u64) {
-        let range = self.released.fetch_max(position, Relaxed)..position;
-        match &self.store {
-            _ if range.is_empty() => {}
-            Store::Memory { pages, .. } => release_pages(&mut pages.write().unwrap(), range),
-            Store::Disk(spilled) => spilled.release(range),
+    /// For a run that will not be read again. Dropping it frees no disk, since its file holds others.
+    pub fn free_disk(&self) {
+        if let Store::Disk(spilled) = &self.store {
+            spilled.free();
         }
     }
 }

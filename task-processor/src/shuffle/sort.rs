@@ -73,7 +73,8 @@ impl SortBuffer {
     #[inline]
     pub fn drain_sorted(&mut self, mut take: impl FnMut(&[u8], &[u8]) -> Result<()>) -> Result<()> {
         let count = std::mem::take(&mut self.count);
-        self.entry_bytes = 0;
+        // The last byte of an entry of the mean size, up to the three cache lines that are asked for.
+        let reach = (std::mem::take(&mut self.entry_bytes) / count.max(1)).clamp(1, 128) - 1;
         let items_start = self.pages.len() - count * ENTRY_OVERHEAD;
         let (data, items) = self.pages.split_at_mut(items_start);
         let (scratch, items) = bytemuck::cast_slice_mut::<u8, Item>(items).split_at_mut(count);
@@ -81,7 +82,7 @@ impl SortBuffer {
         for (index, &item) in items.iter().enumerate() {
             if let Some(&ahead) = items.get(index + AHEAD) {
                 let entry = data.as_ptr().wrapping_add(ahead as u32 as usize);
-                [0, 63, 127].into_iter().for_each(|offset| prefetch(entry.wrapping_add(offset)));
+                [0, reach / 2, reach].into_iter().for_each(|offset| prefetch(entry.wrapping_add(offset)));
             }
             let (key, payload) = entry_of(item, data);
             take(key, payload)?;

@@ -5,7 +5,7 @@
 
 use std::fs::File;
 use std::num::NonZero;
-use std::ops::Range;
+
 use std::os::unix::fs::FileExt;
 use std::sync::{Arc, Mutex};
 
@@ -121,10 +121,10 @@ impl Spilled {
         }
     }
 
-    pub fn release(&self, range: Range<u64>) {
+    pub fn free(&self) {
         // Where holes are not supported, the space comes back when the job ends.
         let flags = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
-        let _ = rustix::fs::fallocate(&self.file, flags, self.start + range.start, range.end - range.start);
+        let _ = rustix::fs::fallocate(&self.file, flags, self.start, self.length);
     }
 }
 

@@ -87,7 +87,7 @@ fn combine(
     for group in runs.chunks(RUNS_PER_COMBINER) {
         let mut merged = Merged::new(output.entries.keys, shuffle.merge(group, &everything)?);
         combiner.run(attempt, |feed| merged.read(feed, |_| Ok(())), &mut output)?;
-        group.iter().for_each(Run::release);
+        group.iter().for_each(Run::free_disk);
     }
     output.finish()
 }
