@@ -253,7 +253,6 @@ MAKERS: dict[str, Maker] = {
     "linux-tree": linux_tree,
     "linux-files": linux_files,
     "linux.txt": linux,
-    "records10g.txt": records(100),
     "records.txt": records(10),
     "records100.txt": records(1),
     "records1.txt": head("records100.txt", MB),

@@ -45,6 +45,8 @@ pub fn run(tools: &Tools) -> Result<Packages> {
 pub fn test(tools: &Tools) -> Result<()> {
     let Packages { tarball, deb } = run(tools)?;
     let mut tests = shell::service_tests("install::");
+    // Each test compiles on all cores, and side by side they would only make each other wait.
+    tests.arg("--test-threads=1");
     tests.env("MYMR_TARBALL", tarball).env("MYMR_DEB", deb).env("PATH", zig_path(tools)?).run()?;
     shell::service_tests("scaffold::").env("PATH", zig_path(tools)?).run()
 }

@@ -8,7 +8,7 @@ use super::results::Results;
 use super::suite::Suite;
 use super::table::{seconds, size};
 
-const WIDTH: usize = 820;
+const WIDTH: usize = 850;
 const TOP: usize = 52;
 const ROW_HEIGHT: usize = 54;
 const BAR_LEFT: f64 = 270.0;
