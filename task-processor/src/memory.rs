@@ -12,8 +12,8 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use anyhow::{Context, Result};
-use memmap2::{Advice, MmapMut, UncheckedAdvice};
+use memmap2::{MmapMut, UncheckedAdvice};
+pub use plugin_api::abi::map_pages;
 use protocol::keys;
 use storage::InputFile;
 
@@ -110,15 +110,6 @@ impl Drop for Reservation {
 }
 
 pub const HUGE_PAGE: usize = 2 << 20;
-
-/// Zeroed memory that is resident only once touched, and goes back to the system when dropped. With huge
-/// pages, touching it first costs a tenth as much.
-pub fn map_pages(bytes: usize) -> Result<MmapMut> {
-    let pages = MmapMut::map_anon(bytes).context("the machine is out of memory; pass a lower --memory")?;
-    // A kernel without huge pages refuses, and the memory works all the same.
-    let _ = pages.advise(Advice::HugePage);
-    Ok(pages)
-}
 
 /// Returns part of a mapping to the system. It then reads as zeros.
 #[allow(unsafe_code)]

@@ -5,136 +5,30 @@
 //! their cache misses overlap. When the table is full it is emptied into the shuffle.
 #![allow(unsafe_code)]
 
+mod key;
+mod queue;
+mod slots;
+#[cfg(test)]
+mod tests;
+
 use std::hash::{BuildHasher, RandomState};
 use std::hint::select_unpredictable;
-use std::marker::PhantomData;
-use std::mem::{self, MaybeUninit};
+use std::mem;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use bstr::ByteSlice;
-use memmap2::{Advice, MmapMut};
-use rapidhash::v3::DEFAULT_RAPID_SECRETS;
+use memmap2::MmapMut;
 
-use crate::scan::{append, first_16, prefetch};
+pub(crate) use queue::Queue;
+pub use slots::map_pages;
+
+use crate::scan::prefetch;
 use crate::{Value, value};
+use key::{PackedKey, STORED_LONG, long_key, place, with_bytes};
+use queue::{Layout, QUEUE_LENGTH, Write};
+use slots::{Slot, Slots};
 
-const QUEUE_LENGTH: usize = 64;
-const INLINE_BYTES: usize = 15;
 const FIRST_CAPACITY: usize = 1 << 10;
-
-/// The top byte of a key's second word: 0 for an empty slot, one more than an inline key's length, or one of
-/// these. A long key's first word is its hash, and the rest of the second is where its bytes are.
-const QUEUED_LONG: u64 = 0xFE << 56;
-const STORED_LONG: u64 = 0xFF << 56;
-
-/// Two words rather than an array, which the compiler would move through memory and stall on.
-#[derive(Clone, Copy, Default)]
-struct PackedKey(u64, u64);
-
-impl PackedKey {
-    #[inline(always)]
-    fn is_long(self) -> bool {
-        self.1 >= QUEUED_LONG
-    }
-}
-
-/// Writes that have not reached the table yet. Their slots are already on the way to the cache.
-pub(crate) struct Queue<V> {
-    /// The first `length` are initialised.
-    writes: [MaybeUninit<Write<V>>; QUEUE_LENGTH],
-    length: usize,
-    /// The length at which the queue is due. A lot of long keys lower it.
-    limit: usize,
-    long_keys: Vec<u8>,
-    layout: Layout<V>,
-}
-
-struct Write<V> {
-    key: PackedKey,
-    home: usize,
-    value: V,
-}
-
-/// Where a table's keys belong. `slots` is only ever prefetched through this.
-struct Layout<V> {
-    slots: *const Slot<V>,
-    capacity: usize,
-    seeds: [u64; 2],
-}
-
-impl<V> Layout<V> {
-    /// A long key passes 0 for its second word, which changes when it is stored.
-    #[inline(always)]
-    fn home(&self, low: u64, high: u64) -> usize {
-        let product = u128::from(low ^ self.seeds[0]) * u128::from(high ^ self.seeds[1]);
-        let hash = (product as u64 ^ (product >> 64) as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15);
-        ((u128::from(hash) * self.capacity as u128) >> 64) as usize
-    }
-}
-
-impl<V> Queue<V> {
-    /// [`Combine::absorb`] must be given the empty queue before its first write.
-    pub(crate) fn new() -> Self {
-        let layout = Layout { slots: std::ptr::null(), capacity: 0, seeds: [0; 2] };
-        let writes = [const { MaybeUninit::uninit() }; QUEUE_LENGTH];
-        Queue { writes, length: 0, limit: QUEUE_LENGTH, long_keys: Vec::new(), layout }
-    }
-
-    /// Returns whether the queue must now be given to [`Combine::absorb`].
-    #[inline(always)]
-    pub(crate) fn push(&mut self, key: &[u8], value: V) -> bool {
-        let (key, home) = if (1..=INLINE_BYTES).contains(&key.len()) {
-            let bytes = first_16(key);
-            let key = PackedKey(bytes as u64, (bytes >> 64) as u64 | (key.len() as u64 + 1) << 56);
-            (key, self.layout.home(key.0, key.1))
-        } else {
-            let key = self.pack_long(key);
-            (key, self.layout.home(key.0, 0))
-        };
-        let slot = self.layout.slots.wrapping_add(home);
-        prefetch(slot);
-        prefetch(slot.wrapping_add(1).wrapping_byte_sub(1));
-        self.writes[self.length].write(Write { key, home, value });
-        self.length += 1;
-        self.length >= self.limit
-    }
-
-    pub(crate) fn len(&self) -> usize {
-        self.length
-    }
-
-    /// Empties the queue, even if the iterator is not used up; the rest is then leaked.
-    #[inline(always)]
-    fn drain(&mut self) -> (impl Iterator<Item = Write<V>>, &[u8]) {
-        self.limit = QUEUE_LENGTH;
-        let writes = &self.writes[..mem::take(&mut self.length)];
-        // SAFETY: These were initialised, and with `length` at 0 nothing reads them again.
-        (writes.iter().map(|write| unsafe { write.assume_init_read() }), &self.long_keys)
-    }
-
-    pub(crate) fn clear(&mut self) {
-        self.drain().0.for_each(drop);
-        self.long_keys.clear();
-    }
-
-    fn queued(&self) -> &[Write<V>] {
-        // SAFETY: The first `length` are initialised.
-        unsafe { self.writes[..self.length].assume_init_ref() }
-    }
-
-    /// The empty key counts as long too, which spares short ones a test.
-    #[inline(never)]
-    fn pack_long(&mut self, key: &[u8]) -> PackedKey {
-        let place = self.long_keys.len() as u64;
-        self.long_keys.extend_from_slice(&(key.len() as u32).to_le_bytes());
-        append(&mut self.long_keys, key);
-        if self.long_keys.len() >= 1 << 16 {
-            self.limit = 0;
-        }
-        let hash = rapidhash::v3::rapidhash_v3_nano_inline::<false, false>(key, &DEFAULT_RAPID_SECRETS);
-        PackedKey(hash, QUEUED_LONG | place)
-    }
-}
 
 /// Takes each encoded key and its value when a table is emptied.
 pub(crate) type Emit<'a, V> = dyn FnMut(&[u8], V) -> Result<()> + 'a;
@@ -330,24 +224,6 @@ impl<V: Value, F: Fn(&mut V, V) -> Result<()>> Combine<V> for Table<V, F> {
     }
 }
 
-#[inline(always)]
-fn place(key: PackedKey) -> usize {
-    (key.1 << 8 >> 8) as usize
-}
-
-/// A long key with the length before it.
-#[inline(always)]
-fn long_key(buffer: &[u8], key: PackedKey) -> &[u8] {
-    let framed = &buffer[place(key)..];
-    &framed[..4 + u32::from_le_bytes([framed[0], framed[1], framed[2], framed[3]]) as usize]
-}
-
-#[inline(always)]
-fn with_bytes<T>(key: PackedKey, long_keys: &[u8], take: impl FnOnce(&[u8]) -> T) -> T {
-    let inline = (u128::from(key.1) << 64 | u128::from(key.0)).to_le_bytes();
-    take(if key.is_long() { &long_key(long_keys, key)[4..] } else { &inline[..usize::from(inline[15]) - 1] })
-}
-
 #[cold]
 fn name_key(error: anyhow::Error, key: PackedKey, long_keys: &[u8]) -> anyhow::Error {
     with_bytes(key, long_keys, |bytes| combine_failed(error, bytes))
@@ -355,103 +231,4 @@ fn name_key(error: anyhow::Error, key: PackedKey, long_keys: &[u8]) -> anyhow::E
 
 pub(crate) fn combine_failed(error: anyhow::Error, key: &[u8]) -> anyhow::Error {
     error.context(format!("combining the values of key {:?}", key[..key.len().min(80)].as_bstr()))
-}
-
-/// Zeroed memory that goes back to the system when dropped. Huge pages spare a large table most TLB misses.
-fn map_pages(bytes: usize) -> Result<MmapMut> {
-    let pages =
-        MmapMut::map_anon(bytes).context("out of memory for the combine table; pass a lower --memory")?;
-    // A kernel without huge pages refuses, and the table works all the same.
-    let _ = pages.advise(Advice::HugePage);
-    Ok(pages)
-}
-
-/// `value` is initialised exactly when the key's second word is not zero.
-#[repr(C)]
-struct Slot<V> {
-    key: PackedKey,
-    value: MaybeUninit<V>,
-}
-
-impl<V> Slot<V> {
-    #[inline(always)]
-    fn is_empty(&self) -> bool {
-        self.key.1 == 0
-    }
-
-    #[inline(always)]
-    fn fill(&mut self, key: PackedKey, value: V) {
-        *self = Slot { key, value: MaybeUninit::new(value) };
-    }
-
-    #[inline(always)]
-    fn take(&mut self) -> Option<(PackedKey, V)> {
-        // SAFETY: The slot holds a value, and zeroing its key marks that as moved out.
-        (!self.is_empty()).then(|| (mem::take(&mut self.key), unsafe { self.value.assume_init_read() }))
-    }
-}
-
-struct Slots<V> {
-    pages: MmapMut,
-    capacity: usize,
-    values: PhantomData<V>,
-}
-
-impl<V> Slots<V> {
-    fn new(capacity: usize) -> Result<Self> {
-        const { assert!(align_of::<V>() <= 4096) };
-        Ok(Slots { pages: map_pages(capacity * size_of::<Slot<V>>())?, capacity, values: PhantomData })
-    }
-
-    #[inline(always)]
-    fn as_mut_slice(&mut self) -> &mut [Slot<V>] {
-        // SAFETY: The pages are aligned, hold `capacity` slots, and start as zeros, which are empty slots.
-        unsafe { std::slice::from_raw_parts_mut(self.pages.as_mut_ptr().cast(), self.capacity) }
-    }
-}
-
-impl<V> Drop for Slots<V> {
-    fn drop(&mut self) {
-        if mem::needs_drop::<V>() {
-            self.as_mut_slice().iter_mut().filter_map(Slot::take).for_each(drop);
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::collections::BTreeMap;
-
-    use proptest::prelude::*;
-
-    use super::*;
-
-    proptest! {
-        #![proptest_config(ProptestConfig { cases: 24, ..crate::testing::seeded() })]
-
-        #[test]
-        fn agrees_with_a_plain_map(
-            keys in prop::collection::vec((0..3000u32, prop::sample::select(&[0usize, 1, 11, 12, 40][..])), 0..6000),
-            allowance in prop::sample::select(&[1usize, 60_000, 1 << 22][..]),
-        ) {
-            let append = |all: &mut Vec<usize>, more: Vec<usize>| {
-                all.extend(more);
-                Ok(())
-            };
-            let (mut table, mut queue) = (Table::new(allowance, append).unwrap(), Queue::new());
-            let (mut expected, mut found) = (BTreeMap::<Vec<u8>, Vec<usize>>::new(), BTreeMap::new());
-            let mut emit = |key: &[u8], values| append(found.entry(key.to_vec()).or_default(), values);
-            table.absorb(&mut queue, &mut emit).unwrap();
-            for (position, (number, padding)) in keys.into_iter().enumerate() {
-                let key = [&number.to_be_bytes()[..padding.min(4)], &vec![0; padding]].concat();
-                expected.entry(key.clone()).or_default().push(position);
-                if queue.push(&key, vec![position]) {
-                    table.absorb(&mut queue, &mut emit).unwrap();
-                }
-            }
-            table.absorb(&mut queue, &mut emit).unwrap();
-            table.empty(&mut emit).unwrap();
-            prop_assert_eq!(found, expected);
-        }
-    }
 }

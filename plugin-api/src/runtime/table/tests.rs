@@ -1,0 +1,34 @@
+use std::collections::BTreeMap;
+
+use proptest::prelude::*;
+
+use super::*;
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 24, ..crate::testing::seeded() })]
+
+    #[test]
+    fn agrees_with_a_plain_map(
+        keys in prop::collection::vec((0..3000u32, prop::sample::select(&[0usize, 1, 11, 12, 40][..])), 0..6000),
+        allowance in prop::sample::select(&[1usize, 60_000, 1 << 22][..]),
+    ) {
+        let append = |all: &mut Vec<usize>, more: Vec<usize>| {
+            all.extend(more);
+            Ok(())
+        };
+        let (mut table, mut queue) = (Table::new(allowance, append).unwrap(), Queue::new());
+        let (mut expected, mut found) = (BTreeMap::<Vec<u8>, Vec<usize>>::new(), BTreeMap::new());
+        let mut emit = |key: &[u8], values| append(found.entry(key.to_vec()).or_default(), values);
+        table.absorb(&mut queue, &mut emit).unwrap();
+        for (position, (number, padding)) in keys.into_iter().enumerate() {
+            let key = [&number.to_be_bytes()[..padding.min(4)], &vec![0; padding]].concat();
+            expected.entry(key.clone()).or_default().push(position);
+            if queue.push(&key, vec![position]) {
+                table.absorb(&mut queue, &mut emit).unwrap();
+            }
+        }
+        table.absorb(&mut queue, &mut emit).unwrap();
+        table.empty(&mut emit).unwrap();
+        prop_assert_eq!(found, expected);
+    }
+}
