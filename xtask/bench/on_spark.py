@@ -27,17 +27,44 @@ QUERIES = {
 
 def run_mymr(user_app: str, job: str, source: Path, output: Path) -> float:
     """Start-up ends once a trivial task has run, which is where the plan phase ends."""
-    command = [user_app, "--json", "--spark", MASTER, "--spark-options", f"--executor-memory {EXECUTOR_MEMORY}"]
-    command += ["run", "--plugin", *PLUGINS[job], "--input", str(source), "--output", str(output / "part-0")]
-    details = json.loads(subprocess.run(command, cwd=output.parent, stdout=subprocess.PIPE, check=True).stdout)
-    return float(sum(seconds for phase, seconds in details["report"]["phases"] if phase != "Plan"))
+    command = [
+        user_app,
+        "--json",
+        "--spark",
+        MASTER,
+        "--spark-options",
+        f"--executor-memory {EXECUTOR_MEMORY}",
+    ]
+    command += [
+        "run",
+        "--plugin",
+        *PLUGINS[job],
+        "--input",
+        str(source),
+        "--output",
+        str(output / "part-0"),
+    ]
+    details = json.loads(
+        subprocess.run(
+            command, cwd=output.parent, stdout=subprocess.PIPE, check=True
+        ).stdout
+    )
+    return float(
+        sum(
+            seconds for phase, seconds in details["report"]["phases"] if phase != "Plan"
+        )
+    )
 
 
 def run_spark(job: str, source: Path, output: Path) -> float:
     """Start-up ends once a trivial query has run."""
     from pyspark.sql import SparkSession
 
-    builder = SparkSession.Builder().master(MASTER).config("spark.executor.memory", EXECUTOR_MEMORY)
+    builder = (
+        SparkSession.Builder()
+        .master(MASTER)
+        .config("spark.executor.memory", EXECUTOR_MEMORY)
+    )
     session = builder.config("spark.sql.shuffle.partitions", "8").getOrCreate()
     session.range(0, 2, 1, 2).count()
     start = time.monotonic()
@@ -51,7 +78,11 @@ def main(engine: str, job: str, source: Path) -> None:
     with tempfile.TemporaryDirectory(dir=source.parent) as folder:
         output = Path(folder) / "out"
         start = time.monotonic()
-        seconds = run_spark(job, source, output) if engine == "spark" else run_mymr(engine, job, source, output)
+        seconds = (
+            run_spark(job, source, output)
+            if engine == "spark"
+            else run_mymr(engine, job, source, output)
+        )
         total = time.monotonic() - start
         digest = hashlib.sha256()
         for part in sorted(output.glob("part-*")):
