@@ -3,7 +3,6 @@
 use anyhow::Result;
 use plugin_api::abi::entries;
 
-use super::run::BLOCK_BYTES;
 use super::{Run, Shuffle};
 
 /// The keys from `start` up to, but without, `end`. All are in one partition.
@@ -67,7 +66,7 @@ impl Shuffle<'_> {
     /// Small enough that threads finish together and waiting output stays in memory, yet much larger than
     /// the block of each run that a range reads in vain.
     fn range_size(&self, runs: &[Run]) -> u64 {
-        let (threads, wasted) = (self.memory.threads, runs.len() * BLOCK_BYTES * self.index_stride());
+        let (threads, wasted) = (self.memory.threads, runs.iter().map(|run| run.mark_spacing).sum::<usize>());
         let even = runs.iter().map(Run::bytes).sum::<u64>() as usize / (threads * 16);
         let roomy = (wasted * 16).max(2 << 20).min(self.memory.waiting_output / threads / 2);
         even.min(roomy).max(wasted * 2) as u64

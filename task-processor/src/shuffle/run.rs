@@ -15,7 +15,9 @@ use super::spill::{SpillWriter, Spilled};
 use crate::memory::{HUGE_PAGE, Reservation, map_pages, release_pages};
 
 /// A merge holds one block of each run, and a key range reads one that it only partly needs.
-pub const BLOCK_BYTES: usize = 16 << 10;
+pub const DISK_BLOCK_BYTES: usize = 16 << 10;
+/// With no system call to pay for, blocks can be so small that a merge of many runs stays in the cache.
+const MEMORY_BLOCK_BYTES: usize = 4 << 10;
 /// A longer separator is left out of the index.
 const MAX_SEPARATOR: usize = 1 << 10;
 
@@ -24,6 +26,8 @@ pub struct Run {
     index: Index,
     bytes: u64,
     largest_block: usize,
+    /// The usual bytes between two marks of the index.
+    pub(super) mark_spacing: usize,
     /// The position up to which the blocks have been given back.
     released: AtomicU64,
     pub(super) heavy_keys: HeavyKeys,
@@ -120,6 +124,7 @@ impl Run {
                 // Copying streams from memory far faster than a merge's scattered reads would.
                 block.clear();
                 block.extend_from_slice(&rest[..length]);
+                (0..8).for_each(|line| scan::prefetch(rest.as_ptr().wrapping_add(length + line * 64)));
                 Ok((length, position + 4 + length as u64))
             }
             Store::Disk(spilled) => spilled.read_block(position, block, scratch),
@@ -159,6 +164,7 @@ pub struct RunWriter<'a> {
     target: Target<'a>,
     index: Index,
     index_stride: usize,
+    block_bytes: usize,
     blocks_since_mark: usize,
     bytes: u64,
     largest_block: usize,
@@ -179,20 +185,22 @@ impl<'a> RunWriter<'a> {
     /// The entries take at most `bytes`.
     pub fn new(shuffle: &'a Shuffle<'a>, bytes: usize) -> Result<Self> {
         // Joining payloads never adds bytes, and blocks are far longer on average than this allows for.
-        let capacity = resident_size(bytes + bytes / 1024 + 16);
+        let capacity = resident_size(bytes + bytes / 256 + 16);
         let target = match shuffle.retained.reserve(capacity) {
             Some(reservation) => Target::Memory { pages: map_pages(capacity)?, length: 0, reservation },
             None => Target::Disk(SpillWriter::new(shuffle.job, &shuffle.spill_files)?),
         };
+        let block_bytes = if let Target::Disk(_) = target { DISK_BLOCK_BYTES } else { MEMORY_BLOCK_BYTES };
         Ok(RunWriter {
             shuffle,
             target,
+            block_bytes,
             index: Index::default(),
             index_stride: shuffle.index_stride(),
             blocks_since_mark: 0,
             bytes: 0,
             largest_block: 0,
-            block: Vec::with_capacity(BLOCK_BYTES + 32),
+            block: Vec::with_capacity(block_bytes + 32),
             last_entry: 0,
             key_start: 0,
             heavy_keys: HeavyKeys::default(),
@@ -206,7 +214,7 @@ impl<'a> RunWriter<'a> {
             let (last_key, last_payload) =
                 self.block[self.last_entry + entries::HEADER..].split_at(key_length);
             let is_same_key = scan::equal(key, last_key);
-            let fits = self.block.len() + entries::HEADER + key.len() + payload.len() <= BLOCK_BYTES;
+            let fits = self.block.len() + entries::HEADER + key.len() + payload.len() <= self.block_bytes;
             let sequence = if self.shuffle.ordered { 8 } else { 0 };
             if is_same_key && fits && (sequence == 0 || payload[..8] == last_payload[..8]) {
                 let header = entries::header(key_length, payload_length + payload.len() - sequence);
@@ -219,7 +227,7 @@ impl<'a> RunWriter<'a> {
                 let end = self.bytes + self.block.len() as u64;
                 let key_bytes = end - std::mem::replace(&mut self.key_start, end);
                 self.heavy_keys.offer(last_key, key_bytes);
-                was_long = key_bytes > (4 * BLOCK_BYTES * self.index_stride) as u64;
+                was_long = key_bytes > (4 * self.block_bytes * self.index_stride) as u64;
             }
             if !fits || was_long {
                 self.end_block((!is_same_key).then_some(key), was_long)?;
@@ -255,6 +263,7 @@ impl<'a> RunWriter<'a> {
             index: self.index,
             bytes: self.bytes,
             largest_block: self.largest_block,
+            mark_spacing: self.block_bytes * self.index_stride,
             released: AtomicU64::new(0),
             heavy_keys: self.heavy_keys,
         })

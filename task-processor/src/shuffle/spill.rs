@@ -106,7 +106,7 @@ impl Spilled {
         };
         // One read of the usual size saves a second one for the header.
         let mut length =
-            read(scratch, HEADER + super::run::BLOCK_BYTES).context("cannot read a spill file")?;
+            read(scratch, HEADER + super::run::DISK_BLOCK_BYTES).context("cannot read a spill file")?;
         let [_, stored, _] = header(&scratch[..length])?;
         if HEADER + stored > length {
             length = read(scratch, HEADER + stored).context("cannot read a spill file")?;
