@@ -68,7 +68,7 @@ impl Storage {
 
     /// What `pattern` names as typed or, failing that, as a glob whose wildcards match what `keep` accepts.
     pub fn matches(&self, pattern: &str, keep: fn(&Entry) -> bool) -> Result<Vec<Entry>> {
-        match self.resolve(pattern)?.stat()? {
+        match self.look_up(pattern)? {
             Some(entry) => Ok(vec![entry]),
             None => self.glob(pattern, keep),
         }
@@ -78,6 +78,12 @@ impl Storage {
     pub fn children(&self, folder: &Location, keep: impl Fn(&Entry) -> bool) -> Result<Vec<Entry>> {
         let mut children = Vec::new();
         for child in folder.list()?.into_iter().filter(keep) {
+            if child.status.is_link
+                && let Some(link) = self.dead_end(&child.location)
+            {
+                children.push(link);
+                continue;
+            }
             let is_closed = match child.location.local_path() {
                 Some(_) if child.status.is_link => self.task_dir_around(&child.location)?.is_some(),
                 Some(path) => child.is_folder() && path.join(TASK_DIR_MARKER).exists(),

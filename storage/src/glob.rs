@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use globset::GlobBuilder;
 
-use crate::{Entry, Location, Storage};
+use crate::{Entry, Kind, Location, Storage};
 
 /// Nested braces multiply, so a short pattern could otherwise fill memory.
 const MAX_ALTERNATIVES: usize = 100_000;
@@ -45,7 +45,7 @@ impl Storage {
         for child in self.children(&folder, |child| keep(child) && matcher.is_match(child.location.name()))? {
             if rest.is_empty() {
                 matches.push(child);
-            } else if child.is_folder() {
+            } else if matches!(child.status.kind, Kind::Folder | Kind::OutwardLink) {
                 self.match_from(&child.location, rest, keep, matches)?;
             }
         }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::{Entry, Location, Storage};
+use crate::{Entry, Kind, Location, Status, Storage};
 
 /// A folder that holds a file of this name is a task directory.
 pub const TASK_DIR_MARKER: &str = ".mymr-task-dir";
@@ -14,6 +14,17 @@ pub const TASK_DIR_MARKER: &str = ".mymr-task-dir";
 const MAX_LINKS: usize = 40;
 
 impl Storage {
+    /// What `path` names, if anything. A link that cannot be followed is described itself.
+    pub fn look_up(&self, path: &str) -> Result<Option<Entry>> {
+        let (start, rest) = self.split_start(path)?;
+        let location = start.join(rest);
+        let is_in_reach = || location.parent().is_some_and(|parent| self.admit(&parent).is_ok());
+        match self.dead_end(&location) {
+            Some(link) if is_in_reach() => Ok(Some(link)),
+            _ => self.admit(&location).and_then(|()| location.stat()),
+        }
+    }
+
     /// Removes a file, a link or a whole folder, unless that would take a task directory or the base with it.
     pub fn remove(&self, entry: &Entry) -> Result<()> {
         self.check_removable(entry)?;
@@ -49,6 +60,20 @@ impl Storage {
             }
         }
         Ok(())
+    }
+
+    /// The link at `location`, with nothing of its target, if it leaves a confined base or is a loop.
+    pub(crate) fn dead_end(&self, location: &Location) -> Option<Entry> {
+        let path = location.local_path()?;
+        let link = fs::symlink_metadata(path).ok().filter(fs::Metadata::is_symlink)?;
+        let kind = match real_path(path) {
+            Ok(real) if !self.confined || real.starts_with(&self.base) => return None,
+            Ok(_) => Kind::OutwardLink,
+            Err(_) => Kind::BrokenLink,
+        };
+        let modified = link.modified().ok()?;
+        let status = Status { kind, size: 0, modified, mode: 0o777, is_link: true, version: String::new() };
+        Some(Entry { location: location.clone(), status })
     }
 
     pub(crate) fn admit(&self, location: &Location) -> Result<()> {

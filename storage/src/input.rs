@@ -40,6 +40,9 @@ impl TryFrom<Entry> for InputFile {
         match status.kind {
             Kind::Folder => bail!("{location} is a folder, not a file"),
             Kind::BrokenLink => bail!("{location} is a symbolic link to nothing; mend or remove it"),
+            Kind::OutwardLink => {
+                bail!("{location} is a link that leaves the worker's data folder; remove it")
+            }
             Kind::File | Kind::Stream => Ok(InputFile { location, size: status.size, status }),
         }
     }

@@ -49,6 +49,8 @@ pub enum Kind {
     /// A named pipe, device or socket.
     Stream,
     BrokenLink,
+    /// A link that leads out of a confined base. It can be listed, moved and removed, but is never followed.
+    OutwardLink,
 }
 
 impl Location {

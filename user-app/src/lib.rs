@@ -6,6 +6,7 @@
 pub mod cli;
 mod crate_build;
 mod endpoint;
+mod paths;
 mod runner;
 mod scaffold;
 mod shipment;

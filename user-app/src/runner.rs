@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, bail};
@@ -131,6 +131,14 @@ impl Runner {
     /// Whether the worker lives inside this process.
     pub fn is_embedded(&self) -> bool {
         matches!(self.0.endpoint, Endpoint::Embedded(_))
+    }
+
+    /// The task directory of an embedded worker.
+    pub(crate) fn task_dir(&self) -> Option<&Path> {
+        match &self.0.endpoint {
+            Endpoint::Embedded(worker) => Some(worker.task_dir()),
+            Endpoint::Nearby(_) | Endpoint::Remote(_) => None,
+        }
     }
 
     /// A connection that is ready for a request.

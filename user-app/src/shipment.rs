@@ -10,7 +10,7 @@ use protocol::wire::{AskPlatform, Caller, SideFile, SideFileKind, Submit, Upload
 use protocol::{Connection, Digest, JobConf, Platform, keys, limits};
 use storage::{Entry, InputFile, Kind, Storage};
 
-use crate::{Runner, Submission, crate_build};
+use crate::{Runner, Submission, crate_build, paths};
 
 pub fn submit(runner: &Runner, conf: &JobConf) -> Result<Submission> {
     limits::check_conf(conf)?;
@@ -18,8 +18,15 @@ pub fn submit(runner: &Runner, conf: &JobConf) -> Result<Submission> {
     for key in [keys::INPUT, keys::OUTPUT, keys::FILES, keys::ARCHIVES] {
         conf.list(key).into_iter().try_for_each(storage::refuse_credentials)?;
     }
+    let conf = &paths::normalize(conf)?;
+    if let Some(pipe) = paths::inherited_input(conf) {
+        ensure!(runner.is_embedded(), "{runner} cannot read {pipe}, a pipe of this process; use `--input -`");
+    }
     let platform = || runner.is_remote().then(|| runner.call(&AskPlatform)).transpose();
     let library = conf.get(keys::PLUGIN).map(|plugin| find_library(plugin, platform)).transpose()?.flatten();
+    if !runner.is_remote() {
+        paths::protect_shipped(conf, library.as_deref())?;
+    }
 
     let mut connection = runner.connect()?;
     let mut ship_library = |path: &Path| {

@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::time::UNIX_EPOCH;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, bail, ensure};
 use protocol::Connection;
 use protocol::fs::{Edit, FileInfo, Find, Get, Put, Scope};
 use storage::{Entry, FileWriter, InputFile, Storage};
@@ -76,13 +76,15 @@ impl Files {
     }
 
     fn existing(&self, path: &str) -> Result<Entry> {
-        let location = self.0.resolve(path)?;
+        if let Some(entry) = self.0.look_up(path)? {
+            return Ok(entry);
+        }
         let cause = if path.contains(char::REPLACEMENT_CHARACTER) {
             "has a name that is not UTF-8; rename it"
         } else {
             "does not exist"
         };
-        location.stat()?.with_context(|| format!("{location} {cause}"))
+        bail!("{} {cause}", self.0.resolve(path)?)
     }
 }
 

@@ -68,8 +68,7 @@ struct Shared {
 impl Job {
     /// Stores a new job. On failure nothing of it is left.
     pub fn create(task_dir: &TaskDir, request: Submit, owner: Owner, data_dir: &Path) -> Result<Job> {
-        let base = request.caller.as_ref().map_or(data_dir, |caller| &caller.folder);
-        Demand::of(&request.conf, base)?;
+        request.conf.resources()?;
         let (id, claim) = task_dir.new_job().context("the worker cannot store the job")?;
         if let Err(error) = store(task_dir, id, request, owner, data_dir) {
             let _ = remove_tree(task_dir.job(id).path());
@@ -82,7 +81,7 @@ impl Job {
     pub fn load(task_dir: &TaskDir, id: JobId, claim: Claim) -> Result<Job> {
         let folder = task_dir.job(id);
         let (record, conf) = (Record::read(&folder)?, folder.read_conf()?);
-        let demand = Demand::of(&conf, &record.base)?;
+        let demand = Demand::of(&conf, &record.base, record.confined)?;
         let log = File::options().append(true).create(true).open(folder.log())?;
         let stop = task_dir.is_cancelled(id).then_some(Stop::Cancel);
         let shared = Mutex::new(Shared {

@@ -16,6 +16,7 @@ mod fs;
 mod job;
 mod lifecycle;
 mod machine;
+mod process_session;
 mod prune;
 mod queue;
 mod record;

@@ -171,9 +171,7 @@ fn requeue(job: &Job, crashes: u32) -> Result<()> {
 }
 
 fn end(worker: &Worker, job: &Job, state: JobState, mut report: Report) {
-    for text in report.failure.iter_mut().chain(&mut report.warnings) {
-        *text = job.redactor.text(text);
-    }
+    job.redactor.report(&mut report);
     let (level, outcome) = match &report.failure {
         None => (Level::Info, format!("job {} {state}: {}", job.id, report.output)),
         Some(cause) => (Level::Error, format!("job {} {state}: {cause}", job.id)),

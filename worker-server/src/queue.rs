@@ -2,7 +2,8 @@
 //!
 //! Every job may use all cores, and the kernel divides them. Memory cannot be taken back, so it is what a
 //! job waits for. Jobs draw on one pool in order of arrival, each taking half of what is free. Jobs with
-//! little input have places of their own besides, and so do not wait behind long ones.
+//! little input have places of their own besides, and so do not wait behind long ones. A job on
+//! standard input may be of any size, so it takes such a place only when it would otherwise wait.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -10,11 +11,14 @@ use std::sync::{Arc, Condvar, Mutex};
 
 use anyhow::Result;
 use protocol::{JobConf, Resources, keys};
+use storage::Storage;
 
 use crate::machine::Machine;
 
 const QUICK_PLACES: usize = 4;
 const QUICK_INPUT: u64 = 16 << 20;
+/// More files than this in a folder or glob are not measured.
+const MOST_FILES: usize = 64;
 const QUICK_MEMORY: u64 = 256 << 20;
 const LEAST_DEFAULT_MEMORY: u64 = 32 << 20;
 
@@ -22,7 +26,9 @@ const LEAST_DEFAULT_MEMORY: u64 = 32 << 20;
 #[derive(Clone, Copy, Default)]
 pub struct Demand {
     pub resources: Resources,
+    /// Standard input aside.
     has_little_input: bool,
+    reads_stdin: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,11 +47,16 @@ pub struct Ticket {
 }
 
 impl Demand {
-    pub fn of(conf: &JobConf, base: &Path) -> Result<Demand> {
-        let input_size: Option<u64> =
-            conf.list(keys::INPUT).iter().map(|path| local_size(&base.join(path))).sum();
+    pub fn of(conf: &JobConf, base: &Path, confined: bool) -> Result<Demand> {
+        let size = |&path: &&str| match path {
+            keys::STANDARD_STREAM => Some(0),
+            _ if path.contains(":/") && !path.starts_with("file:") => None,
+            _ => local_size(&base.join(path))
+                .or_else(|| matched_size(&Storage::new(base, confined).ok()?, path)),
+        };
+        let input_size: Option<u64> = conf.list(keys::INPUT).iter().map(size).sum();
         let has_little_input = input_size.is_some_and(|size| size <= QUICK_INPUT);
-        Ok(Demand { resources: conf.resources()?, has_little_input })
+        Ok(Demand { resources: conf.resources()?, has_little_input, reads_stdin: conf.reads_stdin() })
     }
 }
 
@@ -122,7 +133,8 @@ impl Ledger {
         // Nobody passes a job that waits for the pool, or a large one might never run.
         let mut pool_is_open = true;
         for (number, demand) in self.waiting.clone() {
-            let offer = self.quick_offer(demand).or_else(|| self.pool_offer(demand).filter(|_| pool_is_open));
+            let (quick, pool) = (self.quick_offer(demand), self.pool_offer(demand).filter(|_| pool_is_open));
+            let offer = if demand.reads_stdin { pool.or(quick) } else { quick.or(pool) };
             let Some((lane, memory)) = offer else {
                 pool_is_open = false;
                 continue;
@@ -155,9 +167,14 @@ impl Ledger {
     }
 }
 
+fn matched_size(storage: &Storage, pattern: &str) -> Option<u64> {
+    let matches = storage.matches(pattern, |entry| !entry.is_hidden()).ok();
+    let matches = matches.filter(|matches| matches.len() <= MOST_FILES)?;
+    matches.iter().map(|entry| local_size(entry.location.local_path()?)).sum()
+}
+
 /// The size of a file or of a small, flat folder. Anything else would take too long to measure.
 fn local_size(path: &Path) -> Option<u64> {
-    const MOST_FILES: usize = 64;
     let file_size = |path: &Path| path.metadata().ok().filter(|data| data.is_file()).map(|data| data.len());
     file_size(path).or_else(|| {
         let entries = path.read_dir().ok()?.enumerate();
@@ -190,6 +207,15 @@ mod tests {
         assert_eq!(memory(&small), Some(QUICK_MEMORY));
         long.remove(0);
         assert_eq!(memory(&long[4]), Some(12 * GIB));
+    }
+
+    #[test]
+    fn standard_input_gets_a_quick_place_only_instead_of_waiting() {
+        let queue = queue();
+        let piped = Demand { has_little_input: true, reads_stdin: true, ..Demand::default() };
+        assert_eq!(memory(&queue.enter(piped)), Some(24 * GIB));
+        let _long: Vec<_> = (0..6).map(|_| queue.enter(Demand::default())).collect();
+        assert_eq!(memory(&queue.enter(piped)), Some(QUICK_MEMORY));
     }
 
     #[test]

@@ -7,7 +7,7 @@ use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStderr, ChildStdout, Command, ExitStatus, Stdio};
 use std::thread;
@@ -17,10 +17,11 @@ use log::Level;
 use protocol::limits::MAX_LOG;
 use protocol::{Event, JobFolder, Report, codec, keys};
 use rustix::io::retry_on_intr;
-use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, kill_process_group, waitid};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 use signal_hook::consts::SIGKILL;
 
 use crate::job::{Job, Stop};
+use crate::process_session;
 use crate::task_dir::try_lock;
 
 /// Starts `task-processor`. The job's folder and `--supervised` are appended.
@@ -84,9 +85,12 @@ pub fn run(command: &TaskCommand, job: &Job, base: &Path, input: Option<TaskInpu
             });
         }
         let heard = listen(stdout, job);
-        let _ = retry_on_intr(|| waitid(WaitId::Pid(process), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT));
-        // Finds something only if the guardian itself was killed.
-        let _ = kill_process_group(process, Signal::KILL);
+        let end =
+            retry_on_intr(|| waitid(WaitId::Pid(process), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT));
+        // A guardian that was killed has not cleaned up.
+        if !end.is_ok_and(|status| status.is_some_and(|status| status.exited())) {
+            process_session::kill(process);
+        }
         job.set_process(None);
         heard
     });
@@ -144,7 +148,8 @@ impl TaskCommand {
 fn spawn(task_command: &TaskCommand, job: &Job, base: &Path, input: Option<TaskInput>) -> Result<Child> {
     let mut command = task_command.for_job(job, "--supervised")?;
     command.stdin(input.map_or_else(Stdio::null, |TaskInput(socket)| OwnedFd::from(socket).into()));
-    command.stdout(Stdio::piped()).stderr(Stdio::piped()).current_dir(base).process_group(0);
+    command.stdout(Stdio::piped()).stderr(Stdio::piped()).current_dir(base);
+    process_session::lead_new(&mut command);
     command
         .spawn()
         .with_context(|| format!("cannot start {} in {}", task_command.program.display(), base.display()))

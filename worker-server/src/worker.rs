@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
@@ -76,6 +76,10 @@ impl Worker {
             worker.pruner.keep_running();
         }
         Ok(worker)
+    }
+
+    pub fn task_dir(&self) -> &Path {
+        self.task_dir.path()
     }
 
     /// A connection from within this process.

@@ -165,3 +165,33 @@ fn a_folder_of_the_users_is_not_taken_for_the_task_directory() {
         .succeeds();
     assert_eq!(sandbox.read("out.txt"), COUNTS);
 }
+
+#[test]
+fn every_name_of_standard_input_reads_it() {
+    let sandbox = Sandbox::new();
+    std::os::unix::fs::symlink("/dev/stdin", sandbox.path("link")).unwrap();
+    for name in ["/dev/stdin", "/dev/fd/0", "/proc/self/fd/0", "file:///dev/stdin", "link"] {
+        let job = format!("run --plugin wordcount --input {name} --output /dev/fd/1");
+        assert_eq!(sandbox.start(words(&job)).feed("pear fig pear").finish().succeeds().text(), COUNTS);
+        sandbox
+            .user_app(&format!("streaming -input {name} -output out -mapper cat"))
+            .fails(2, "cannot use `-`");
+    }
+}
+
+#[test]
+fn an_output_or_pipe_that_cannot_work_is_explained() {
+    let cluster = TestCluster::new();
+    cluster.write("a.txt", "fig");
+    for (flags, message) in [
+        ("--input a.txt --output new/", "add --reducers"),
+        ("--input a.txt --output >(cat)", "`--output -`"),
+        ("--input <(echo fig) --output new --detach", "cannot be detached"),
+    ] {
+        let mut shell = cluster.command("bash");
+        shell.args(["-c", &format!("\"$0\" run --plugin wordcount {flags}")]).arg(binary("user-app"));
+        Running::start(&mut shell).finish().fails(2, message);
+    }
+    assert!(!cluster.exists("new"));
+    cluster.user_app("run --plugin wordcount --input a.txt --output new/ --reducers 1").succeeds();
+}

@@ -173,3 +173,26 @@ fn the_examples_jar_counts_words() {
     as_hadoop(&sandbox, "hadoop jar hadoop-mapreduce-examples-3.5.0.jar wordcount /in /out").succeeds();
     assert_eq!(as_hadoop(&sandbox, "hadoop fs -cat /out/part-r-00000").text(), "fig\t1\npear\t2\n");
 }
+
+#[test]
+fn a_link_that_leads_outside_is_listed_and_removed_but_not_followed() {
+    let (cluster, laptop) = (TestCluster::new(), Sandbox::new());
+    cluster.write("in/a.txt", "fig");
+    symlink(laptop.write("kept/private.txt", "secret"), cluster.path("in/file")).unwrap();
+    symlink(laptop.path("kept"), cluster.path("in/folder")).unwrap();
+    symlink("loop", cluster.path("in/loop")).unwrap();
+    let run = |line: &str| cluster.remotely(&laptop, line);
+
+    for line in ["fs ls in", "fs ls -R in", "fs ls in/*"] {
+        let listing = run(line).succeeds();
+        let names: Vec<_> = listing.text().lines().filter_map(|line| line.rsplit(' ').next()).collect();
+        assert_eq!(names, ["in/a.txt", "in/file", "in/folder", "in/loop"]);
+    }
+    let job = "run --plugin wordcount --output - --input in";
+    for line in ["fs cat in/file", "fs ls in/folder/private.txt", "fs rm in/folder/private.txt", job] {
+        run(line).fails(1, "data folder");
+    }
+    run("fs rm in/file in/folder in/loop").succeeds();
+    assert_eq!(cluster.list("in"), ["a.txt"]);
+    assert_eq!(laptop.read("kept/private.txt"), "secret");
+}

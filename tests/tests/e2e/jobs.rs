@@ -186,3 +186,50 @@ fn old_jobs_and_uploads_are_pruned_and_outputs_are_not() {
     });
     assert_eq!(cluster.read("old.out"), "old\t1\n");
 }
+
+#[test]
+fn secrets_in_urls_flags_other_values_and_counters_are_hidden() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.txt", "fig\n");
+    sandbox.write("m.sh", "echo reporter:counter:db,$2,1 >&2; echo $URL >&2; cat >/dev/null; echo $2 $URL");
+    let job = "streaming -D db.secret=swordfish -D note=a-swordfish -input a.txt -output out -file m.sh \
+               -cmdenv URL=postgres://u:pw12345678@db/x -mapper";
+    let run = sandbox.run([words(job), vec!["sh m.sh --password hunter2222"]].concat()).succeeds();
+    assert_eq!(sandbox.read("out/part-00000"), "hunter2222 postgres://u:pw12345678@db/x\t\n");
+
+    let stored =
+        ["job.conf", "task.log", "report.json"].map(|name| sandbox.read(format!("task/jobs/1/{name}")));
+    let shown = stored.concat() + &run.stderr + sandbox.user_app("status 1").succeeds().text();
+    assert!(shown.contains("postgres://u:********@db/x"), "{shown}");
+    for secret in ["swordfish", "pw12345678", "hunter2222"] {
+        assert!(!shown.contains(secret), "{secret} in {shown}");
+    }
+}
+
+#[test]
+fn a_small_glob_and_standard_input_pass_a_job_that_holds_the_machine() {
+    let cluster = TestCluster::new();
+    cluster.write("data/in1.txt", "fig");
+    let gate = cluster.gate("gate");
+    cluster.user_app(&format!("{GATED_JOB} --memory 100T --detach")).succeeds();
+    let _held = gate.hold();
+    for input in ["data/in*.txt", "-"] {
+        let job = cluster.start(words(&format!("run --plugin wordcount --input {input} --output -")));
+        assert_eq!(job.feed("fig").finish().succeeds().text(), "fig\t1\n");
+    }
+    cluster.user_app("cancel 1").succeeds();
+}
+
+#[test]
+fn job_commands_say_when_the_worker_does_not_answer() {
+    let mut cluster = TestCluster::new();
+    cluster.user_app("run --plugin wordcount --input - --output -").succeeds();
+    cluster.stop_worker(Signal::TERM).succeeds();
+    let notice = format!("task directory {}", cluster.path("task").display());
+    for command in ["jobs", "status 1", "logs 1"] {
+        assert!(cluster.user_app(command).succeeds().stderr.contains(&notice), "{command}");
+        assert_eq!(cluster.user_app(&format!("--local {command}")).succeeds().stderr, "");
+    }
+    cluster.user_app("cancel 1").fails(2, "add --local");
+    cluster.user_app("--local cancel 1").fails(1, "had already ended");
+}

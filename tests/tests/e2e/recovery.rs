@@ -182,3 +182,16 @@ fn killing_any_process_at_any_moment_loses_nothing() {
     }
     println!("{outcomes:?}");
 }
+
+#[test]
+fn no_script_outlives_a_killed_guardian() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.txt", "fig\n");
+    let mapper = format!("sh -c 'sleep 600 & touch {}; exec sleep 600'", sandbox.path("started").display());
+    let client = sandbox.start([words("streaming -input a.txt -output out -mapper"), vec![&mapper]].concat());
+    wait_until("the mapper runs", || sandbox.exists("started"));
+    let guardian = sandbox.read("task/jobs/1/task.lock").parse().unwrap();
+    kill_process(rustix::process::Pid::from_raw(guardian).unwrap(), Signal::KILL).unwrap();
+    client.finish().fails(1, "SIGKILL");
+    sandbox.assert_tidy();
+}

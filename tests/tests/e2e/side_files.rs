@@ -111,3 +111,24 @@ fn a_damaged_or_huge_archive_is_refused() {
         count(&sandbox, "--archive bad.tar#stop").fails(1, message);
     }
 }
+
+#[test]
+fn an_output_never_replaces_what_the_job_ships() {
+    let sandbox = Sandbox::new();
+    let kept = ["a.txt", "stop.txt", "prev/part-r-00000", "job.so"];
+    for name in kept {
+        sandbox.write(name, "fig");
+    }
+    std::os::unix::fs::symlink("stop.txt", sandbox.path("link")).unwrap();
+    for (flags, message) in [
+        ("wordcount --file stop.txt#stop --output ./stop.txt", "is the side file"),
+        ("wordcount --file stop.txt --output link", "is the side file"),
+        ("wordcount --archive link --output stop.txt", "is the side file"),
+        ("wordcount --file prev --output prev", "is the side file"),
+        ("wordcount --file prev/part-r-00000 --output prev", "holds the side file"),
+        ("job.so --output job.so", "is the plugin"),
+    ] {
+        sandbox.user_app(&format!("run --input a.txt --overwrite --plugin {flags}")).fails(1, message);
+    }
+    assert_eq!(kept.map(|name| sandbox.read(name)), ["fig"; 4]);
+}

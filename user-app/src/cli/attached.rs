@@ -11,15 +11,17 @@ use signal_hook::iterator::Signals;
 
 use super::render::{self, Bar};
 use super::{Globals, wrong_call};
-use crate::{Runner, Submission, Target, Update};
+use crate::{Runner, Submission, Target, Update, paths};
 
 /// Runs any job, a plugin's or a Streaming one, and gives the command's exit status.
 pub fn run_job(globals: &Globals, conf: &JobConf, detach: bool) -> Result<ExitCode> {
-    let conf = &globals.with_spark(conf)?;
-    let inputs = conf.list(keys::INPUT);
+    let conf = &paths::normalize(&globals.with_spark(conf)?).map_err(wrong_call)?;
+    let pipe = paths::inherited_input(conf);
+    if detach && let Some(pipe) = pipe {
+        return Err(wrong_call(format!("a job that reads a pipe ({pipe}) cannot be detached; name a file")));
+    }
     let target = match globals.target(conf)? {
-        // Only a child of this process inherits the pipe of a `<(command)`.
-        Target::Auto if inputs.iter().any(|path| is_own_descriptor(path)) => Target::Local,
+        Target::Auto if pipe.is_some() => Target::Local,
         target => target,
     };
     let (runner, command) = (globals.runner_for(target.clone())?, globals.command_for(&target));
@@ -65,10 +67,6 @@ pub fn run_job(globals: &Globals, conf: &JobConf, detach: bool) -> Result<ExitCo
 
 pub fn exit_code(job: &JobDetails) -> ExitCode {
     if job.status.state == JobState::Succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE }
-}
-
-fn is_own_descriptor(path: &str) -> bool {
-    path.starts_with("/dev/fd/") || path.starts_with("/proc/self/")
 }
 
 fn watch(submission: Submission, verbose: bool) -> Result<JobDetails> {

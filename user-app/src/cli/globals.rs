@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use protocol::{JobConf, keys};
+use protocol::{Access, JobConf, keys};
 use serde::Serialize;
 
 use super::{render, wrong_call};
@@ -41,6 +41,27 @@ impl Globals {
     /// For a command that has no job conf.
     pub fn runner(&self) -> Result<Runner> {
         self.runner_for(self.target(&JobConf::default())?)
+    }
+
+    /// For a command that shows jobs. Says so if they may not be the ones that the user means.
+    pub fn runner_to_view(&self) -> Result<Runner> {
+        let runner = self.runner()?;
+        if let Some(notice) = self.fallback_notice(&runner) {
+            log::warn!("{notice}");
+        }
+        Ok(runner)
+    }
+
+    /// What to say if an embedded worker stands in, unasked, for the worker of an access file.
+    pub fn fallback_notice(&self, runner: &Runner) -> Option<String> {
+        let task_dir = runner.task_dir().filter(|_| !self.local && self.spark.is_none())?;
+        let access =
+            self.access.clone().or_else(|| Access::default_path().ok()).filter(|path| path.exists())?;
+        Some(format!(
+            "the worker of {} does not answer here, so job ids are those of the task directory {}",
+            access.display(),
+            task_dir.display()
+        ))
     }
 
     pub fn runner_for(&self, target: Target) -> Result<Runner> {

@@ -8,7 +8,7 @@ use protocol::wire::Tail;
 use protocol::{JobId, JobState};
 
 use super::render::{self, Bar};
-use super::{Globals, attached};
+use super::{Globals, attached, wrong_call};
 use crate::Update;
 
 #[derive(clap::Args)]
@@ -27,7 +27,7 @@ pub struct LogOptions {
 }
 
 pub fn list(globals: &Globals) -> Result<ExitCode> {
-    let runner = globals.runner()?;
+    let runner = globals.runner_to_view()?;
     let jobs = runner.jobs()?;
     if jobs.is_empty() {
         render::note(format_args!("no jobs on {runner}\n"));
@@ -36,11 +36,15 @@ pub fn list(globals: &Globals) -> Result<ExitCode> {
 }
 
 pub fn status(globals: &Globals, job: &Selected) -> Result<ExitCode> {
-    globals.print(&globals.runner()?.job(job.id)?, render::status)
+    globals.print(&globals.runner_to_view()?.job(job.id)?, render::status)
 }
 
 pub fn cancel(globals: &Globals, job: &Selected) -> Result<ExitCode> {
-    let job = globals.runner()?.cancel(job.id)?;
+    let runner = globals.runner()?;
+    if let Some(notice) = globals.fallback_notice(&runner) {
+        return Err(wrong_call(format!("{notice}; add --local to cancel job {} there", job.id)));
+    }
+    let job = runner.cancel(job.id)?;
     let (id, state) = (job.status.id, job.status.state);
     globals.print(&job, |_| format!("job {id} {state}\n"))?;
     ensure!(state == JobState::Cancelled, "job {id} had already ended");
@@ -62,7 +66,7 @@ pub fn logs(globals: &Globals, options: &LogOptions) -> Result<ExitCode> {
     };
     let mut unfinished_line = Vec::new();
     let request = Tail { id: options.job.id, follow: options.follow, last_bytes: None };
-    let job = globals.runner()?.tail(&request, |update| {
+    let job = globals.runner_to_view()?.tail(&request, |update| {
         match update {
             Update::Progress(progress) => bar.show(progress),
             Update::Log(bytes) => {

@@ -79,8 +79,7 @@ impl Options {
             let target = globals.target(&conf.iter().chain(flags.iter()).collect())?;
             anchor_paths(&mut conf, path.parent().unwrap_or(Path::new("")), &target);
         }
-        let mut conf: JobConf = conf.iter().chain(flags.iter()).collect();
-        use_standard_streams(&mut conf);
+        let conf: JobConf = conf.iter().chain(flags.iter()).collect();
         check(&conf)?;
         Ok(conf)
     }
@@ -144,17 +143,6 @@ fn anchor_paths(conf: &mut JobConf, folder: &Path, target: &Target) {
         let paths: Vec<_> = conf.list(key).into_iter().map(anchor).collect();
         if !paths.is_empty() {
             conf.set_list(key, &paths);
-        }
-    }
-}
-
-/// In the task process these names would mean its own streams.
-fn use_standard_streams(conf: &mut JobConf) {
-    for (key, device) in [(keys::INPUT, "/dev/stdin"), (keys::OUTPUT, "/dev/stdout")] {
-        let paths = conf.list(key);
-        if paths.contains(&device) {
-            let rename = |path: &str| if path == device { keys::STANDARD_STREAM } else { path }.to_owned();
-            conf.set_list(key, &paths.into_iter().map(rename).collect::<Vec<_>>());
         }
     }
 }

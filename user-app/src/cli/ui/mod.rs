@@ -56,7 +56,7 @@ pub fn run(globals: &Globals, options: Options) -> Result<ExitCode> {
 }
 
 fn runner(globals: &Globals, task_dir: Option<PathBuf>) -> Result<Runner> {
-    let Some(folder) = task_dir else { return globals.runner() };
+    let Some(folder) = task_dir else { return globals.runner_to_view() };
     if !folder.join(TASK_DIR_MARKER).exists() {
         let folder = folder.display();
         return Err(wrong_call(format!(
