@@ -54,7 +54,7 @@ impl Storage {
 }
 
 /// `a/{b,c/d}` becomes `a/b` and `a/c/d`.
-fn expand_braces(pattern: &str) -> Result<Vec<String>> {
+pub fn expand_braces(pattern: &str) -> Result<Vec<String>> {
     let mut pending = vec![pattern.to_owned()];
     let mut expanded = Vec::new();
     while let Some(text) = pending.pop() {

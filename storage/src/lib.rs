@@ -19,6 +19,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 pub use find::Selection;
+pub use glob::expand_braces;
 pub use guard::TASK_DIR_MARKER;
 pub use hadoop_conf::{default_fs, read_hadoop_conf};
 pub use input::InputFile;

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::num::NonZeroU32;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
@@ -46,7 +46,8 @@ impl Task<'_> {
         loop {
             let mut attempt = Attempt { streaming, task: self, number, tally: Tally::new(), folder: None };
             number += 1;
-            match work(&mut attempt) {
+            let outcome = work(&mut attempt);
+            match streaming.side_files.check_unchanged().and(outcome) {
                 Ok(result) => {
                     streaming.count(attempt.tally);
                     return Ok(result);
@@ -79,8 +80,7 @@ impl Attempt<'_> {
         let folder = match &mut self.folder {
             Some(folder) => folder,
             none => {
-                let job = self.streaming.job;
-                let made = link_side_files(&job.workspace.scratch(), &job.folder.side_files());
+                let made = make_folder(self.streaming);
                 none.insert(made.context("cannot make the script's working folder")?)
             }
         };
@@ -99,18 +99,10 @@ impl Attempt<'_> {
     }
 }
 
-fn link_side_files(scratch: &Path, side_files: &Path) -> Result<tempfile::TempDir> {
-    fs::create_dir_all(scratch)?;
+fn make_folder(streaming: &StreamingJob<'_>) -> Result<tempfile::TempDir> {
+    let scratch = streaming.job.workspace.scratch();
+    fs::create_dir_all(&scratch)?;
     let folder = tempfile::Builder::new().prefix("attempt-").tempdir_in(scratch)?;
-    if side_files.exists() {
-        for file in fs::read_dir(side_files)? {
-            let file = file?;
-            if file.file_type()?.is_file() {
-                // YARN does the same, so that one script can start another.
-                super::script::make_executable(&file.path())?;
-            }
-            std::os::unix::fs::symlink(file.path(), folder.path().join(file.file_name()))?;
-        }
-    }
+    streaming.side_files.link_into(folder.path())?;
     Ok(folder)
 }

@@ -49,7 +49,7 @@ pub(crate) fn run_on_node(job: &Job, node: &Node) -> Result<()> {
         plan.splits.push(Split { file: Arc::new(file.clone()), range });
         plan.files.push(file);
     }
-    let streaming = StreamingJob::new(job, Spec::parse(&job.conf)?, plan);
+    let streaming = StreamingJob::new(job, Spec::parse(&job.conf)?, plan)?;
     streaming.run_task(node).map(|()| streaming.report_counters())
 }
 

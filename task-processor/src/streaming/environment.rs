@@ -11,7 +11,7 @@ use super::properties::{self, VARIABLE_PREFIX, variable_name};
 /// In rising order of precedence: defaults, the job's properties, the task's, and `-cmdenv`.
 pub fn variables(attempt: &Attempt<'_>) -> Vec<(String, String)> {
     let streaming = attempt.streaming;
-    let conf = &streaming.job.conf;
+    let conf = &streaming.spec.conf;
     let is_map = matches!(attempt.task, Task::Map { .. });
     let mut variables =
         child_variables(conf, if is_map { "mapreduce.map.env" } else { "mapreduce.reduce.env" });

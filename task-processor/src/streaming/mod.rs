@@ -24,6 +24,7 @@ mod repeats;
 mod script;
 mod settings;
 mod shuffle_keys;
+mod side_files;
 mod spec;
 mod splits;
 mod typed_bytes;
@@ -34,12 +35,13 @@ use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use protocol::{JobConf, Phase};
 use storage::Layout;
 
 pub(crate) use self::cluster::{is_out_of_attempts, run_on_node};
 use self::script::Tally;
+use self::side_files::SideFiles;
 use self::spec::Spec;
 use self::splits::Plan;
 use crate::compression::Codec;
@@ -61,7 +63,7 @@ pub(crate) fn run(job: &Job) -> Result<()> {
     }
     spec.warnings.iter().for_each(|warning| job.monitor.warn(warning.clone()));
     let plan = Plan::new(job, &spec.input)?;
-    let streaming = StreamingJob::new(job, spec, plan);
+    let streaming = StreamingJob::new(job, spec, plan)?;
     let outcome = if job.uses_cluster { streaming.run_on_cluster() } else { streaming.run() };
     streaming.report_counters();
     outcome
@@ -72,13 +74,16 @@ pub(crate) struct StreamingJob<'a> {
     job: &'a Job,
     spec: Spec,
     plan: Plan,
+    side_files: SideFiles,
     tally: Mutex<Tally>,
     warnings: Mutex<BTreeSet<String>>,
 }
 
 impl<'a> StreamingJob<'a> {
-    pub fn new(job: &'a Job, spec: Spec, plan: Plan) -> Self {
-        StreamingJob { job, spec, plan, tally: Mutex::default(), warnings: Mutex::default() }
+    pub fn new(job: &'a Job, spec: Spec, plan: Plan) -> Result<Self> {
+        let side_files =
+            SideFiles::protect(&job.folder.side_files()).context("cannot prepare the side files")?;
+        Ok(StreamingJob { job, spec, plan, side_files, tally: Mutex::default(), warnings: Mutex::default() })
     }
 
     pub fn part_name(&self, index: usize) -> String {

@@ -1,7 +1,7 @@
 //! Hadoop's property names: the old ones, those that are refused and those that have no effect.
 
-use anyhow::{Result, bail};
-use protocol::JobConf;
+use anyhow::{Context, Result, bail};
+use protocol::{JobConf, keys};
 
 pub const MAPPER: &str = "stream.map.streamprocessor";
 pub const COMBINER: &str = "stream.combine.streamprocessor";
@@ -29,6 +29,37 @@ pub fn current_name(name: &str) -> &str {
 /// The name of the environment variable that carries a property to the scripts.
 pub fn variable_name(property: &str) -> String {
     property.replace(|letter: char| !letter.is_ascii_alphanumeric(), "_")
+}
+
+/// Replaces `${property}`, `${env.NAME}` and `${user.name}`. A name with no value stays as it is.
+pub fn expand(text: &str, conf: &JobConf) -> Result<String> {
+    const MAX_REPLACEMENTS: usize = 100;
+    let lookup = |name: &str| match name.strip_prefix("env.") {
+        Some(variable) => std::env::var(variable).ok(),
+        None if name == "user.name" && conf.get(name).is_none() => std::env::var("USER").ok(),
+        None => conf.get(current_name(name)).map(str::to_owned),
+    };
+    let mut text = text.to_owned();
+    for _ in 0..MAX_REPLACEMENTS {
+        let reference = text.match_indices("${").find_map(|(start, _)| {
+            let end = start + text[start..].find('}')?;
+            Some((start..=end, lookup(&text[start + 2..end])?))
+        });
+        let Some((range, value)) = reference else { return Ok(text) };
+        text.replace_range(range, &value);
+    }
+    bail!("more than {MAX_REPLACEMENTS} ${{...}} replacements; does a property refer to itself?")
+}
+
+/// `conf` with its references replaced, except in commands and paths. The result may hold secrets under any
+/// name, so it is never stored or shown.
+pub(super) fn expand_all(conf: &JobConf) -> Result<JobConf> {
+    let expanded =
+        |(name, value)| match [MAPPER, COMBINER, REDUCER].contains(&name) || keys::CORE.contains(&name) {
+            true => Ok((name, str::to_owned(value))),
+            false => Ok((name, expand(value, conf).with_context(|| name.to_owned())?)),
+        };
+    conf.iter().map(expanded).collect()
 }
 
 /// Fails on a property that would change the result and is not supported.

@@ -19,6 +19,8 @@ use crate::compression::Codec;
 use crate::input::DEFAULT_MAX_RECORD;
 
 pub struct Spec {
+    /// With `${name}` expanded, for the scripts alone.
+    pub conf: JobConf,
     pub input: InputSpec,
     pub mapper: Stage,
     /// `None` for a map-only job.
@@ -75,6 +77,7 @@ pub struct OutputSpec {
 
 impl Spec {
     pub fn parse(conf: &JobConf) -> Result<Spec> {
+        let conf = &properties::expand_all(conf)?;
         properties::refuse_unsupported(conf)?;
         FRAMINGS.iter().try_for_each(|name| framing(conf, name).map(drop))?;
         let settings = Settings(conf);
@@ -108,6 +111,7 @@ impl Spec {
         let output = OutputSpec::parse(settings, kinds)?;
         let spill_every = conf.size("stream.debug.spill.every")?.map(|size| size.max(128) as usize);
         Ok(Spec {
+            conf: conf.clone(),
             input,
             mapper,
             reduce,

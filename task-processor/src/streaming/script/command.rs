@@ -1,7 +1,7 @@
 //! A script's command line: its words, where its program is, and the usual reasons why it cannot run.
 
 use std::ffi::OsString;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -44,8 +44,6 @@ impl CommandLine {
                 );
             };
             program = installed;
-        } else if Path::new(&self.program).is_relative() {
-            make_executable(&program)?;
         }
         let mut command = Command::new(&program);
         // Java, like a shell, takes a text file with no `#!` for a shell script.
@@ -100,16 +98,6 @@ impl CommandLine {
             format!("`{missing}` was not shipped; add -file {missing} and open it as `{name}`")
         })
     }
-}
-
-pub fn make_executable(file: &Path) -> Result<()> {
-    let mut permissions = fs::metadata(file)?.permissions();
-    if permissions.mode() & 0o100 == 0 {
-        permissions.set_mode(permissions.mode() | 0o100);
-        fs::set_permissions(file, permissions)
-            .with_context(|| format!("cannot make {} executable", file.display()))?;
-    }
-    Ok(())
 }
 
 /// Hadoop's rules: a space outside quotes ends a word, and so does a quote that opens or closes.

@@ -19,7 +19,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use bstr::ByteSlice;
 use rustix::event::Timespec;
 
-pub use self::command::{CommandLine, make_executable};
+pub use self::command::CommandLine;
 pub use self::feed::Feed;
 use self::feed::FeedState;
 use self::process::Process;
@@ -60,7 +60,7 @@ impl Script {
         source: impl FnOnce(&mut Feed<'_>) -> Result<()> + Send,
         sink: &mut impl Sink,
     ) -> Result<()> {
-        let (streaming, job) = (attempt.streaming, attempt.streaming.job);
+        let job = attempt.streaming.job;
         let (folder, variables) = (attempt.working_folder()?, attempt.variables());
         let diagnose = |stderr: &[u8]| self.line.diagnose(&folder, &variables, job.storage.base(), stderr);
         let not_started = || format!("cannot start {self}");
@@ -98,19 +98,16 @@ impl Script {
         let may_stop = self.rules.may_stop_after.is_some_and(|enough| records >= enough);
         let (event, advice) = match outcome {
             Outcome::Abandoned => bail!("the job was stopped"),
-            Outcome::Succeeded { left_processes } if unread <= UNREAD_ALLOWANCE || may_stop => {
-                if left_processes {
-                    streaming.warn(format!(
-                        "{self} ended while processes of its own still held its output open; they were killed. \
-                         If their output matters, end the script with `wait`"
-                    ));
-                }
-
+            Outcome::Succeeded if unread <= UNREAD_ALLOWANCE || may_stop => {
                 return Ok(());
             }
-            Outcome::Succeeded { .. } => (
+            Outcome::Succeeded => (
                 "ended without reading all of its input".to_owned(),
                 Some("if that is intended, set -D stream.minRecWrittenToEnableSkip_=0".to_owned()),
+            ),
+            Outcome::LeftOpen(limit) => bail!(
+                "{self} ended, but a process that it started kept its output open and silent for {limit:?}; \
+                 start background processes with >/dev/null"
             ),
             Outcome::TimedOut(limit) => (
                 format!("timed out: it read and wrote nothing for {limit:?}"),

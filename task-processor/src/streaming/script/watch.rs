@@ -17,11 +17,11 @@ use crate::streaming::record::Sink;
 
 pub enum Outcome {
     /// Its status was acceptable, and all of its output was passed on.
-    Succeeded {
-        left_processes: bool,
-    },
+    Succeeded,
     Failed(ExitStatus),
     TimedOut(Duration),
+    /// It ended, but its output did not within the timeout, and so may be incomplete.
+    LeftOpen(Duration),
     /// The job was cancelled or the input could not be read.
     Abandoned,
 }
@@ -49,7 +49,7 @@ impl Running<'_> {
         let mut chunk = [0; 16 << 10];
         let (mut stdout_open, mut stderr_open, mut running) = (true, true, true);
         let mut active_at = Instant::now();
-        let mut input_mark = (0, 0);
+        let (mut input_mark, mut has_told) = ((0, 0), false);
 
         let outcome = loop {
             if is_cancelled() || self.feed.failed.load(Relaxed) {
@@ -73,16 +73,23 @@ impl Running<'_> {
                 }
                 running = false;
             }
-            if has_output || has_ended || (running && (has_messages || self.input_moved(&mut input_mark)?)) {
+            if has_output || has_ended || (running && has_messages) || self.input_moved(&mut input_mark)? {
                 active_at = Instant::now();
             }
-            if !running && (!stdout_open || active_at.elapsed() > BACKGROUND_GRACE) {
-                break Outcome::Succeeded { left_processes: stdout_open };
+            if !running && !stdout_open {
+                break Outcome::Succeeded;
             }
-            if let Some(limit) =
-                self.script.rules.timeout.filter(|&limit| running && active_at.elapsed() > limit)
+            if !running
+                && active_at.elapsed() > Duration::from_secs(2)
+                && !std::mem::replace(&mut has_told, true)
             {
-                break Outcome::TimedOut(limit);
+                log::warn!(
+                    "{} has ended; waiting for a process that it started to close its output",
+                    self.script
+                );
+            }
+            if let Some(limit) = self.script.rules.timeout.filter(|&limit| active_at.elapsed() > limit) {
+                break if running { Outcome::TimedOut(limit) } else { Outcome::LeftOpen(limit) };
             }
         };
 
@@ -90,7 +97,7 @@ impl Running<'_> {
         // A process that left the group may hold the pipe open, so take only what is there.
         let last_words = rustix::io::ioctl_fionread(&self.stderr)?;
         io::copy(&mut self.stderr.take(last_words), messages)?;
-        if matches!(outcome, Outcome::Succeeded { .. }) {
+        if matches!(outcome, Outcome::Succeeded) {
             self.script.decoder.decode_last(&output.bytes[..output.filled], sink)?;
         }
         Ok(outcome)
@@ -106,8 +113,6 @@ impl Running<'_> {
 
 const READ_SIZE: usize = 128 << 10;
 const MAX_RECORD: usize = 1 << 30;
-/// How long the background processes of a finished script may hold its output open in silence.
-const BACKGROUND_GRACE: Duration = Duration::from_secs(2);
 
 /// Frees the feeding thread however the watch ends.
 struct StopFeeding<'a>(&'a FeedState);

@@ -99,10 +99,32 @@ fn flooding_both_pipes_before_reading_does_not_deadlock() {
     assert_eq!(counter(&outcome, "output.records"), 500_000);
 }
 
+#[test]
+fn output_that_outlasts_its_script_is_awaited_or_fails_the_job() {
+    check("b\t1\na\t2\n", "-reducer NONE -mapper \"bash -c 'exec > >(sleep 3; sort); cat'\"", "a\t2\nb\t1\n");
+    let sandbox = sandbox_with("");
+    streaming(&sandbox, "-D mapreduce.task.timeout=3000 -mapper \"sh -c 'sleep 1000 &'\"")
+        .fails(1, "kept its output open");
+}
+
+#[test]
+fn no_attempt_sees_what_another_wrote_to_a_side_file() {
+    let sandbox = sandbox_with("");
+    sandbox.write("list", "kept\n");
+    sandbox.write("m", "case $mapreduce_task_attempt_id in *_0) echo more >>list; exit 1;; esac; cat list");
+    let outcome = streaming(&sandbox, "-files m,list -mapper m");
+    if rustix::process::geteuid().is_root() {
+        outcome.fails(1, "changed the side file `list`");
+    } else {
+        outcome.succeeds();
+        assert_eq!(sandbox.read("out/part-00000"), "kept\t\n");
+    }
+}
+
 /// Starts a background process and a daemon, and lists them and itself in `pids` once they run.
 fn write_spawner(sandbox: &Sandbox, then: &str) {
     let pids = sandbox.path("pids");
-    let start = "sleep 1000 & a=$!; setsid sleep 1000 & b=$!; echo $$ $a $b >pids";
+    let start = "sleep 1000 >/dev/null & a=$!; setsid sleep 1000 >/dev/null & b=$!; echo $$ $a $b >pids";
     sandbox.write("spawn", format!("{start}; mv pids {}; {then}", pids.display()));
 }
 
@@ -145,6 +167,8 @@ fn what_is_not_supported_is_refused_by_name() {
         ("-D mapred.output.compress=true -D mapred.output.compression.codec=a.b.SnappyCodec", "SnappyCodec"),
         ("-D mapred.output.value.groupfn.class=a.b.Group", "group.comparator.class"),
         ("-io avro", "avro"),
+        ("-input /dev/stdin", "standard stream"),
+        ("-input /dev/fd/0", "standard stream"),
         ("-reducer cat", "add -mapper cat"),
         ("-numReduceTasks many", "many"),
         ("-maper cat", "did you mean -mapper?"),

@@ -1,6 +1,6 @@
 //! A whole `run.sh` that was written for Hadoop.
 
-use tests::{Running, Sandbox, binary};
+use tests::{Running, Sandbox, TestCluster, binary};
 
 const RUN_SH: &str = r#"
 set -e
@@ -49,4 +49,25 @@ fn runs_twice_in_a_row() {
         let outcome = Running::start(&mut command).finish().succeeds();
         assert!(outcome.text().ends_with(expected), "{}", outcome.text());
     }
+}
+
+#[test]
+fn a_cached_file_comes_from_the_worker() {
+    let (cluster, laptop) = (TestCluster::new(), Sandbox::new());
+    cluster.write("in", "");
+    cluster.write("h/s.sh", "echo worker");
+    laptop.write("h/s.sh", "echo laptop");
+    cluster
+        .remotely(&laptop, "hadoop jar streaming.jar -input /in -output /out -cacheFile /h/s.sh#s -mapper s")
+        .succeeds();
+    assert_eq!(cluster.read("out/part-00000"), "worker\t\n");
+}
+
+#[test]
+fn dfs_local_means_ordinary_paths() {
+    let sandbox = super::sandbox_with("a\t1\n");
+    sandbox
+        .user_app("--local hadoop jar streaming.jar -dfs local -input in -output out -mapper cat")
+        .succeeds();
+    assert_eq!(sandbox.read("out/part-00000"), "a\t1\n");
 }

@@ -91,6 +91,21 @@ fn properties_with_our_own_names_go_to_the_script() {
 }
 
 #[test]
+fn an_expanded_secret_reaches_only_the_script() {
+    let sandbox = sandbox_with("");
+    streaming(
+        &sandbox,
+        "-D db.password=hunter22 -D url=u:${db.password} -cmdenv P=${env.PATH} -mapper 'printenv url'",
+    )
+    .succeeds();
+    assert_eq!(sandbox.read("out/part-00000"), "u:hunter22\t\n");
+    let stored = sandbox.read("task/job.conf") + &sandbox.read("task/task.log");
+    assert!(
+        stored.contains("u:${db.password}") && stored.contains("${env.PATH}") && !stored.contains("hunter22")
+    );
+}
+
+#[test]
 fn tuning_properties_are_listed_once() {
     let sandbox = sandbox_with("a\n");
     streaming(&sandbox, "-D mapreduce.map.memory.mb=4096 -D mapred.child.java.opts=-Xmx1g -mapper cat")

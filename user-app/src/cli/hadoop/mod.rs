@@ -132,7 +132,9 @@ fn take_property<'a>(args: &'a [String], properties: &mut JobConf) -> Result<Opt
         Vec::from_iter(setting.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())))
     };
     let (settings, rest) = match args {
-        [option, url, rest @ ..] if option == "-fs" => (vec![(DEFAULT_FS.to_owned(), url.clone())], rest),
+        [option, url, rest @ ..] if option == "-fs" || option == "-dfs" => {
+            (vec![(DEFAULT_FS.to_owned(), url.clone())], rest)
+        }
         [option, file, rest @ ..] if option == "-conf" => (storage::read_hadoop_conf(file.as_ref())?, rest),
         [option, setting, rest @ ..] if option == "-D" || option == "-jobconf" => (split(setting), rest),
         [option, rest @ ..] if option.starts_with("-D") => (split(&option[2..]), rest),

@@ -59,13 +59,14 @@ impl Namespace {
             if name == ".." {
                 names.pop().with_context(|| format!("`{path}' goes above /"))?;
             } else {
-                ensure!(
-                    !name.split(['{', ',', '}']).any(|piece| piece == ".."),
-                    "`{path}' has .. inside braces"
-                );
                 names.push(name);
             }
         }
+        let goes_up = |alternative: &String| alternative.split('/').any(|name| name == "..");
+        ensure!(
+            !storage::expand_braces(&names.join("/"))?.iter().any(goes_up),
+            "the braces in `{path}' spell .."
+        );
         let end = if inner.ends_with('/') && !names.is_empty() { "/" } else { "" };
         Ok(format!("{root}/{}{end}", names.join("/")))
     }
@@ -115,7 +116,7 @@ fn paths_stay_under_the_root() {
     ] {
         assert_eq!(namespace.locate(typed).unwrap(), real);
     }
-    for typed in ["", "/../etc", "/a/../..", "/{..,a}/etc"] {
+    for typed in ["", "/../etc", "/a/../..", "/{..,a}/etc", "/.{.,x}/etc", "/{.}{.}", "/{a,.{.,x}/b}"] {
         assert!(namespace.locate(typed).is_err(), "{typed}");
     }
 }

@@ -5,13 +5,14 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use protocol::{JobConf, keys};
 use storage::Storage;
-use task_processor::streaming::properties::{self, VARIABLE_PREFIX, current_name, variable_name};
+use task_processor::streaming::properties::{self, VARIABLE_PREFIX, current_name, expand, variable_name};
 
 use super::MapPath;
+use super::fetcher::Fetcher;
 use super::options::Options;
 
 /// Fails on anything that the job would be refused for, short of looking at its input and output.
-pub fn job_conf(options: &Options<'_>, map_path: MapPath<'_>) -> Result<JobConf> {
+pub fn job_conf(options: &Options<'_>, map_path: MapPath<'_>, fetcher: &mut Fetcher<'_>) -> Result<JobConf> {
     if let Some(reader) = options.first("inputreader") {
         bail!(
             "-inputreader {reader} is not supported; cut records with -D textinputformat.record.delimiter=TEXT"
@@ -20,7 +21,6 @@ pub fn job_conf(options: &Options<'_>, map_path: MapPath<'_>) -> Result<JobConf>
     let written = written_properties(options)?;
     let mut conf = JobConf::default();
     for (name, value) in written.iter() {
-        let value = expand(value, &written).context(name.to_owned())?;
         if keys::CORE.contains(&name) && !EXTRA_PROPERTIES.contains(&name) {
             // To Hadoop this is a name like any other, so it is meant for the scripts and not for us.
             conf.set(format!("{VARIABLE_PREFIX}{}", variable_name(name)), value);
@@ -30,7 +30,7 @@ pub fn job_conf(options: &Options<'_>, map_path: MapPath<'_>) -> Result<JobConf>
     }
     for assignment in options.all("cmdenv") {
         let (name, value) = split_assignment("cmdenv", assignment)?;
-        conf.set(format!("{VARIABLE_PREFIX}{name}"), expand(value, &written)?);
+        conf.set(format!("{VARIABLE_PREFIX}{name}"), value);
     }
     for (option, name) in COMMANDS {
         match options.first(option) {
@@ -42,8 +42,10 @@ pub fn job_conf(options: &Options<'_>, map_path: MapPath<'_>) -> Result<JobConf>
 
     let locate = |path: &str| {
         ensure!(
-            path != keys::STANDARD_STREAM,
-            "a Streaming job cannot use `-` as a path; name a file or folder"
+            ![keys::STANDARD_STREAM, "/dev/stdin", "/dev/fd/0", "/proc/self/fd/0"]
+                .iter()
+                .any(|name| path.trim_start_matches("file://").trim_start_matches("file:") == *name),
+            "a Streaming job cannot use `{path}`, which is a standard stream; name a file or folder"
         );
         ensure!(
             !path.contains(['\n', '\r']),
@@ -57,10 +59,10 @@ pub fn job_conf(options: &Options<'_>, map_path: MapPath<'_>) -> Result<JobConf>
     conf.set(keys::OUTPUT, locate(options.first("output").context("-output is required")?)?);
     let files = options.all("file").chain(options.first("files").into_iter().flat_map(split_list));
     let cached = options.all("cacheFile").chain(conf.get(properties::CACHE_FILES));
-    conf.set_list(keys::FILES, &side_files(files, cached, &locate)?);
+    conf.set_list(keys::FILES, &side_files(files, cached, &locate, fetcher)?);
     let archives = options.first("archives").into_iter().flat_map(split_list);
     let cached = options.all("cacheArchive").chain(conf.get(properties::CACHE_ARCHIVES));
-    conf.set_list(keys::ARCHIVES, &side_files(archives, cached, &locate)?);
+    conf.set_list(keys::ARCHIVES, &side_files(archives, cached, &locate, fetcher)?);
 
     let name = conf.get(properties::JOB_NAME).unwrap_or("streaming").to_owned();
     conf.set(keys::NAME, name);
@@ -73,7 +75,6 @@ pub fn job_conf(options: &Options<'_>, map_path: MapPath<'_>) -> Result<JobConf>
 const EXTRA_PROPERTIES: [&str; 6] =
     [keys::SPARK_MASTER, keys::SPARK_OPTIONS, keys::THREADS, keys::MEMORY, keys::TIME_LIMIT, keys::OVERWRITE];
 
-/// These are taken as typed, with no `${name}` expanded.
 const COMMANDS: [(&str, &str); 3] =
     [("mapper", properties::MAPPER), ("combiner", properties::COMBINER), ("reducer", properties::REDUCER)];
 
@@ -123,26 +124,6 @@ fn split_assignment<'a>(option: &str, text: &'a str) -> Result<(&'a str, &'a str
     pair.with_context(|| format!("`-{option} {text}` is not of the form NAME=VALUE"))
 }
 
-/// Replaces `${property}`, `${env.NAME}` and `${user.name}`. A name with no value stays as it is.
-fn expand(text: &str, conf: &JobConf) -> Result<String> {
-    const MAX_REPLACEMENTS: usize = 100;
-    let lookup = |name: &str| match name.strip_prefix("env.") {
-        Some(variable) => std::env::var(variable).ok(),
-        None if name == "user.name" && conf.get(name).is_none() => std::env::var("USER").ok(),
-        None => conf.get(current_name(name)).map(str::to_owned),
-    };
-    let mut text = text.to_owned();
-    for _ in 0..MAX_REPLACEMENTS {
-        let reference = text.match_indices("${").find_map(|(start, _)| {
-            let end = start + text[start..].find('}')?;
-            Some((start..=end, lookup(&text[start + 2..end])?))
-        });
-        let Some((range, value)) = reference else { return Ok(text) };
-        text.replace_range(range, &value);
-    }
-    bail!("more than {MAX_REPLACEMENTS} ${{...}} replacements; does a property refer to itself?")
-}
-
 /// Splits at the commas that are not inside a glob's braces.
 fn split_list(list: &str) -> impl Iterator<Item = &str> {
     let mut depth = 0;
@@ -158,13 +139,15 @@ fn side_files<'a>(
     local: impl Iterator<Item = &'a str>,
     cached: impl Iterator<Item = &'a str>,
     locate: MapPath<'_>,
+    fetcher: &mut Fetcher<'_>,
 ) -> Result<Vec<String>> {
     let storage = Storage::new(Path::new("."), false)?;
     let cached = cached.flat_map(split_list).map(|entry| (entry, true));
     let mut found = Vec::new();
     for (entry, is_stored) in local.map(|entry| (entry, entry.contains(":/"))).chain(cached) {
         let (path, alias) = entry.split_at(entry.rfind('#').unwrap_or(entry.len()));
-        let matches = storage.matches(&if is_stored { locate(path)? } else { path.to_owned() }, |_| true)?;
+        let matches = storage
+            .matches(&if is_stored { fetcher.fetch(locate(path)?)? } else { path.to_owned() }, |_| true)?;
         ensure!(!matches.is_empty(), "cannot ship {path}: it does not exist");
         found.extend(matches.iter().map(|file| format!("{}{alias}", file.location)));
     }

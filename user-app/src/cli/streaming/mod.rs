@@ -1,6 +1,7 @@
 //! `user-app streaming`: runs a job that is described by Hadoop Streaming's own arguments.
 
 mod conf;
+mod fetcher;
 mod options;
 
 use std::io::{self, Write};
@@ -8,6 +9,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
+use self::fetcher::Fetcher;
 use self::options::{Options, USAGE};
 use super::{Globals, attached, wrong_call};
 
@@ -30,6 +32,7 @@ pub fn run(globals: &Globals, arguments: Vec<String>, map_path: MapPath<'_>) -> 
         writeln!(io::stdout(), "{USAGE}")?;
         return Ok(ExitCode::SUCCESS);
     }
-    let conf = conf::job_conf(&options, map_path).map_err(wrong_call)?;
+    let mut fetcher = Fetcher::new(globals);
+    let conf = conf::job_conf(&options, map_path, &mut fetcher).map_err(wrong_call)?;
     attached::run_job(globals, &conf, options.has("background"))
 }
