@@ -1,4 +1,4 @@
-//! A scaffolded crate, built for a worker with an old glibc. This needs crates.io and cargo-zigbuild.
+//! A scaffolded crate, built for a worker with an old glibc. This downloads crates, and needs cargo-zigbuild.
 
 use std::os::unix::fs::PermissionsExt;
 use std::{env, fs};
