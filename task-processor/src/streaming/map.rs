@@ -33,7 +33,7 @@ impl StreamingJob<'_> {
     pub fn map_to_runs(&self, index: usize, shuffle: &Shuffle<'_>) -> Result<Vec<Run>> {
         let reduce = self.spec.reducing();
         self.map_task(index, |attempt| {
-            let mut output = RunSink::new(&reduce.keys, shuffle, &self.plan.splits[index])?;
+            let mut output = RunSink::new(&reduce.keys, shuffle, self.plan.split(index))?;
             self.map(attempt, &mut output)?;
             attempt.count("map.output.records", output.records);
             let runs = output.finish()?;
