@@ -115,8 +115,9 @@ impl Spilled {
     }
 
     pub fn read_ahead(&self, from: u64, to: u64) {
-        // Only advice, so a refusal changes nothing.
-        if let Some(length) = NonZero::new((to - from).min(1 << 20)) {
+        // The next ranges will want what follows, and the disk can fetch that while this one is merged. It is
+        // only advice, so a refusal changes nothing.
+        if let Some(length) = NonZero::new(((to - from) * 4).min(2 << 20)) {
             let _ = rustix::fs::fadvise(&self.file, self.start + from, Some(length), Advice::WillNeed);
         }
     }
