@@ -175,7 +175,7 @@ fn every_name_of_standard_input_reads_it() {
         assert_eq!(sandbox.start(words(&job)).feed("pear fig pear").finish().succeeds().text(), COUNTS);
         sandbox
             .user_app(&format!("streaming -input {name} -output out -mapper cat"))
-            .fails(2, "cannot use `-`");
+            .fails(2, "a Streaming job cannot use");
     }
 }
 

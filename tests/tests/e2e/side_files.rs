@@ -65,12 +65,16 @@ fn a_job_that_changes_its_side_file_does_not_change_the_next_jobs() {
     let cluster = TestCluster::new();
     cluster.write("a.txt", "line\n");
     cluster.write("list", "original\n");
-    for output in ["first", "second"] {
-        let job = format!("streaming -input a.txt -output {output} -file list -reducer NONE -mapper");
-        let mapper = "sh -c 'cat list; chmod u+w list; echo changed > list'";
-        cluster.run(words(&job).into_iter().chain([mapper])).succeeds();
-        assert_eq!(cluster.read(format!("{output}/part-00000")).trim(), "original");
-    }
+    let run = |mapper: &str| {
+        cluster.run(
+            words("streaming -input a.txt -output out -file list -reducer NONE -mapper")
+                .into_iter()
+                .chain([mapper]),
+        )
+    };
+    run("sh -c 'chmod u+w list; echo changed > list'").fails(1, "changed the side file `list`");
+    run("cat list").succeeds();
+    assert_eq!(cluster.read("out/part-00000").trim(), "original");
 }
 
 #[test]
