@@ -20,7 +20,7 @@ pub struct Context<'a, 'b, L: ProcessLogic> {
     entries: EntryBuffer<L::Key>,
     queue: Queue<L::Value>,
     table: Option<Box<dyn Combine<L::Value>>>,
-    encoded_key: Vec<u8>,
+
     writes: u64,
     /// While the table is set aside, the number of writes at which it gets another chance.
     table_resumes_at: u64,
@@ -42,12 +42,11 @@ impl<'a, 'b, L: ProcessLogic> Context<'a, 'b, L> {
         if self.route != Route::Table {
             return self.write_through(key, value);
         }
-        let encoded = key.as_text().unwrap_or_else(|| {
-            self.encoded_key.clear();
-            key.encode(&mut self.encoded_key, true);
-            &self.encoded_key
-        });
-        if self.queue.push(encoded, value.into_value()) {
+        let is_due = match key.as_text() {
+            Some(text) => self.queue.push(text, value.into_value()),
+            None => self.queue.push_encoded(|out| key.encode(out, true), value.into_value()),
+        };
+        if is_due {
             self.absorb_queue();
         }
     }
@@ -71,18 +70,7 @@ impl<'a, 'b, L: ProcessLogic> Context<'a, 'b, L> {
         sink: &'a mut Sink<'b>,
     ) -> Self {
         let output = Output::new(sink);
-        let mut context = Context {
-            output,
-            route,
-            entries,
-            queue: Queue::new(),
-            table,
-            encoded_key: Vec::new(),
-            writes: 0,
-            table_resumes_at: 0,
-        };
-        context.absorb_queue();
-        context
+        Context { output, route, entries, queue: Queue::new(), table, writes: 0, table_resumes_at: 0 }
     }
 
     /// The engine orders output by the batch that it came from, so none may wait for the next.
@@ -123,7 +111,7 @@ impl<'a, 'b, L: ProcessLogic> Context<'a, 'b, L> {
 
     #[inline(never)]
     fn absorb_queue(&mut self) {
-        // After a failure the table may be full or the queue's layout stale.
+        // After a failure the table may be full.
         let Some(table) = self.table.as_mut().filter(|_| self.output.failure.is_none()) else {
             return self.queue.clear();
         };

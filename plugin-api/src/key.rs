@@ -1,7 +1,8 @@
 //! Keys, and an encoding of them whose byte order is their order.
 //!
-//! Numbers are big-endian, with the sign arranged to sort. Text in the last field stands as it is. Elsewhere
-//! it ends with `00 01`, and a zero byte inside it is `00 FF`. `Reverse` inverts every byte.
+//! Numbers are big-endian, with the sign arranged to sort. A 64-bit integer is mostly far smaller than its type, so it
+//! is a byte for its sign and length and then only the bytes that it needs. Text in the last field stands as it is.
+//! Elsewhere it ends with `00 01`, and a zero byte inside it is `00 FF`. `Reverse` inverts every byte.
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
@@ -175,7 +176,43 @@ macro_rules! floats {
     })*};
 }
 
-integers! { u8, i8; u16, i16; u32, i32; u64, i64; u128, i128; usize, isize; }
+/// The first byte of zero. A longer number's is so much more, and a negative number's is the inverse.
+const NO_BYTES: u8 = 0x80;
+
+macro_rules! variable_width {
+    ($($type:ty),*) => {$(
+        impl AsKey<$type> for $type {
+            #[inline(always)]
+            fn encode(&self, out: &mut Vec<u8>, _: bool) {
+                let sign = (*self as i128 >> 64) as u64;
+                let length = (71 - (*self as u64 ^ sign).leading_zeros()) / 8;
+                let end = out.len() + 1 + length as usize;
+                let mut encoded = [(NO_BYTES + length as u8) ^ sign as u8; 9];
+                encoded[1..].copy_from_slice(&(*self as u64).rotate_right(length * 8).to_be_bytes());
+                out.extend_from_slice(&encoded);
+                out.truncate(end);
+            }
+        }
+
+        impl Key for $type {
+            #[inline(always)]
+            fn decode(&mut self, input: &mut &[u8], _: bool, flip: u8) -> Result<()> {
+                let (&first, rest) = input.split_first().context(CUT_SHORT)?;
+                // This mask and the next are all ones or all zeros.
+                let inverted = i64::from(!first as i8 >> 7) as u64;
+                let length = usize::from(first ^ inverted as u8 ^ NO_BYTES);
+                *input = rest.get(length..).context(CUT_SHORT)?;
+                let bytes = (scan::first_16(rest) as u64).swap_bytes() ^ inverted;
+                let magnitude = bytes.unbounded_shr(64u32.wrapping_sub(length as u32 * 8));
+                *self = (magnitude ^ inverted ^ i64::from(flip as i8) as u64) as $type;
+                Ok(())
+            }
+        }
+    )*};
+}
+
+integers! { u8, i8; u16, i16; u32, i32; u128, i128; }
+variable_width!(u64, i64, usize, isize);
 floats! { f32, u32; f64, u64; }
 fixed_width! { bool as u8: u8::from, |bits| bits != 0; }
 
@@ -289,7 +326,13 @@ mod tests {
             floats in -2.0..2.0f64,
         ) {
             let [a, b, c, d] = texts;
-            check(integers[0], integers[1]);
+            for shifts in [[0, 0], [0, 8], [7, 8], [40, 40], [47, 56], [56, 63], [63, 63]] {
+                let [left, right] = [0, 1].map(|side| integers[side] >> shifts[side]);
+                check(left, right);
+                check((Reverse(left), right), (Reverse(right), left));
+                check((left as u64 >> shifts[1], 7u8), (right as u64, 0u8));
+                check(Reverse(left as usize >> shifts[1]), Reverse(right as usize));
+            }
             for other in [-0.0, 0.0, f64::INFINITY, f64::MIN, 1e-310, floats / 3.0] {
                 check(floats, other);
                 check(other, 0.0);

@@ -1,7 +1,8 @@
 //! Values, which cross the shuffle as bincode.
 
-use anyhow::{Context, Result};
-use bincode::enc::write::SizeWriter;
+use anyhow::{Context, Result, ensure};
+use bincode::enc::write::{SizeWriter, Writer};
+use bincode::error::EncodeError;
 use bstr::{BStr, ByteSlice};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -68,21 +69,36 @@ borrowed_forms! {
 }
 
 /// A value that encodes to nothing, such as `()`, takes one byte so that it can be counted.
-#[inline]
+#[inline(always)]
 pub(crate) fn encode(value: &(impl Serialize + ?Sized), out: &mut Vec<u8>) -> Result<()> {
-    if bincode::serde::encode_into_std_write(value, out, bincode::config::standard())? == 0 {
+    let start = out.len();
+    bincode::serde::encode_into_writer(value, Append(out), bincode::config::standard())?;
+    if out.len() == start {
         out.push(0);
     }
     Ok(())
 }
 
-/// The value that `payload` starts with, and its length.
-#[inline]
-pub(crate) fn decode<'a, V: Deserialize<'a>>(payload: &'a [u8]) -> Result<(V, usize)> {
-    let (value, length) = bincode::serde::borrow_decode_from_slice(payload, bincode::config::standard())
-        .context(
-            "a value cannot be read back; bincode supports no untagged enum, `flatten` or skipped field",
-        )?;
+/// Unlike bincode's adapter for `io::Write`, this inlines, so a number costs no call to `memcpy`.
+struct Append<'a>(&'a mut Vec<u8>);
+
+impl Writer for Append<'_> {
+    #[inline(always)]
+    fn write(&mut self, bytes: &[u8]) -> Result<(), EncodeError> {
+        self.0.extend_from_slice(bytes);
+        Ok(())
+    }
+}
+
+/// The value that `bytes` starts with, and its length, which is at most `limit`. Bincode reads numbers faster when
+/// it can see past them.
+#[inline(always)]
+pub(crate) fn decode<'a, V: Deserialize<'a>>(bytes: &'a [u8], limit: usize) -> Result<(V, usize)> {
+    const UNREADABLE: &str =
+        "a value cannot be read back; bincode supports no untagged enum, `flatten` or skipped field";
+    let (value, length) =
+        bincode::serde::borrow_decode_from_slice(bytes, bincode::config::standard()).context(UNREADABLE)?;
+    ensure!(length <= limit, UNREADABLE);
     Ok((value, length.max(1)))
 }
 

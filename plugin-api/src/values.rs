@@ -125,9 +125,8 @@ impl<'a, 'b, K: Key, V: Value> Values<'a, 'b, K, V> {
         if self.payload_end == self.batch.len() && !self.refill() {
             return None;
         }
-        let (key_length, payload_length) = entries::lengths(&self.batch[self.payload_end..]);
-        let key_end = self.payload_end + entries::HEADER + key_length;
-        Some((self.payload_end + entries::HEADER + self.partition_width, key_end, key_end + payload_length))
+        let entry = entries::Bounds::at(&self.batch, self.payload_end);
+        Some((entry.key + self.partition_width, entry.payload, entry.end))
     }
 
     /// Keeps the current key, at the front.
@@ -168,7 +167,7 @@ impl<'a, 'b, K: Key, V: Value> Values<'a, 'b, K, V> {
         if self.at == self.payload_end && !self.enter_entry(whole_group) {
             return None;
         }
-        let decoded = value::decode(&self.batch[self.at..self.payload_end]);
+        let decoded = value::decode(&self.batch[self.at..], self.payload_end - self.at);
         let (value, length) = self.note(decoded)?;
         self.at += length;
         Some(value)
@@ -187,7 +186,7 @@ impl<K: Key> Values<'_, '_, K, Bytes> {
         if self.at == self.payload_end && !self.enter_entry(true) {
             return None;
         }
-        let decoded = value::decode::<&[u8]>(&self.batch[self.at..self.payload_end]);
+        let decoded = value::decode::<&[u8]>(&self.batch[self.at..], self.payload_end - self.at);
         let (bytes, length) = self.note(decoded.map(|(bytes, length)| (bytes.len(), length)))?;
         self.at += length;
         self.key();

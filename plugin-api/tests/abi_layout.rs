@@ -46,7 +46,12 @@ fn the_layout_is_that_of_its_version() {
         tables.concat().iter().map(|signature| signature.replace([' ', '\n'], "") + "\n").collect();
     let kinds =
         [FieldKind::Text, FieldKind::Literal, FieldKind::Null, FieldKind::Json].map(|kind| kind as u8);
-    let layout = format!("{types}{tables}kinds {kinds:?}\nentry header {:?}\n", entries::header(1, 2));
+    let headers = [254, 255].map(|payload_length| {
+        let mut entry = Vec::new();
+        entries::push(&mut entry, b"k", &vec![0; payload_length]);
+        entry[..entry.len() - 1 - payload_length].to_vec()
+    });
+    let layout = format!("{types}{tables}kinds {kinds:?}\nentry headers {headers:?}\n");
 
     let path = format!("{}/tests/abi-{}.txt", env!("CARGO_MANIFEST_DIR"), abi::VERSION);
     let pinned = std::fs::read_to_string(&path).unwrap_or_default();

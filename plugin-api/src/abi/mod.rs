@@ -18,7 +18,7 @@ use crate::{Registry, Rows};
 use ffi::interface;
 
 /// Raised by any change to a `repr(C)` type, a table, or the meaning of [`entries`].
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// The exported symbol is this prefix and the crate's name, so that plugins can also be linked together.
 pub const SYMBOL_PREFIX: &str = "mymr_plugin_";

@@ -7,3 +7,5 @@ pub(crate) mod tasks;
 
 /// A batch is sent when it reaches this size, which keeps it in the processor's cache.
 pub(crate) const BATCH_BYTES: usize = 32 << 10;
+
+pub(crate) const TOO_LARGE: &str = "one key and value take over 2 GB; write them in smaller pieces";

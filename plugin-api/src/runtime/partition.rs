@@ -5,7 +5,7 @@ use std::rc::Rc;
 use anyhow::{Result, ensure};
 use serde::Serialize;
 
-use super::BATCH_BYTES;
+use super::{BATCH_BYTES, TOO_LARGE};
 use crate::abi::{Sink, entries};
 use crate::{Key, key, value};
 
@@ -45,9 +45,7 @@ impl<K: Key> EntryBuffer<K> {
         value: &(impl Serialize + ?Sized),
         sink: &mut Sink,
     ) -> Result<()> {
-        let start = self.entries.len();
-        self.entries.extend_from_slice(&[0; entries::HEADER]);
-        let key_start = self.entries.len();
+        let key_start = entries::open(&mut self.entries);
         if self.partitions > 1 {
             self.entries.extend_from_slice(&[0; 2]);
         }
@@ -57,16 +55,12 @@ impl<K: Key> EntryBuffer<K> {
         }
         let key_end = self.entries.len();
         value::encode(value, &mut self.entries)?;
-        let header = entries::header(key_end - key_start, self.entries.len() - key_end);
-        self.entries[start..key_start].copy_from_slice(&header);
+        entries::close(&mut self.entries, key_start, key_end);
         if self.entries.len() >= BATCH_BYTES { self.flush(sink) } else { Ok(()) }
     }
 
     pub(crate) fn flush(&mut self, sink: &mut Sink) -> Result<()> {
-        ensure!(
-            self.entries.len() < 1 << 31,
-            "one key and value take over 2 GB; write them in smaller pieces"
-        );
+        ensure!(self.entries.len() < 1 << 31, TOO_LARGE);
         sink.entries(self.entries[..].into())?;
         self.entries.clear();
         Ok(())

@@ -9,7 +9,7 @@ use std::os::unix::fs::FileExt;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, ensure};
-use plugin_api::abi::entries;
+
 use storage::FileWriter;
 
 use super::{Node, decode, encode, wire};
@@ -36,12 +36,13 @@ impl Node {
         let (runs, everything) = (shuffle.narrow(runs)?, KeyRange::everything());
         let mut merge = shuffle.merge(&runs, &everything)?;
         let (mut outbox, mut block, mut partition) = (self.outbox.lock().unwrap(), Vec::new(), 0);
-        while let Some((key, payload)) = merge.next()? {
+        while let Some(entry) = merge.next()? {
+            let key = entry.key();
             let next = if shuffle.partitions > 1 { u16::from_be_bytes([key[0], key[1]]) } else { 0 };
             if next != partition || block.len() >= BLOCK_BYTES {
                 outbox.send_next(std::mem::replace(&mut partition, next), &mut block)?;
             }
-            entries::push(&mut block, key, payload);
+            block.extend_from_slice(entry.whole());
         }
         outbox.send_next(partition, &mut block)
     }

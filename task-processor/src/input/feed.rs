@@ -65,7 +65,7 @@ pub struct FeedReader<'a> {
 
 enum Work {
     Idle,
-    Own { split: usize, current: Option<Cutter>, remaining: Range<usize> },
+    Own { slot: Slot, current: Option<Cutter>, remaining: Range<usize> },
     Shared { stream: usize, open_slot: Option<Slot> },
 }
 
@@ -116,12 +116,13 @@ impl<'a> Feed<'a> {
 
     fn take_work(&self) -> Option<Work> {
         let split = self.next_split.fetch_add(1, Relaxed);
+        let slot = Slot { split: split as u32, piece: 0 };
         let stream = match self.plan.splits.get(split) {
             Some(Split::Files(files)) => {
-                return Some(Work::Own { split, current: None, remaining: files.clone() });
+                return Some(Work::Own { slot, current: None, remaining: files.clone() });
             }
             Some(&Split::Lines { file, .. }) => {
-                return Some(Work::Own { split, current: None, remaining: file..file + 1 });
+                return Some(Work::Own { slot, current: None, remaining: file..file + 1 });
             }
             Some(_) => self.streams.partition_point(|&(index, _)| index < split),
             None => {
@@ -155,9 +156,7 @@ impl FeedReader<'_> {
                     Some(work) => (None, work),
                     None => return Ok(Step::End),
                 },
-                Work::Own { split, current, remaining } => {
-                    self.read_own(split, current, remaining, parser)?
-                }
+                Work::Own { slot, current, remaining } => self.read_own(slot, current, remaining, parser)?,
                 Work::Shared { stream, open_slot: None } => self.read_shared(stream, parser)?,
                 Work::Shared { stream, open_slot: Some(slot) } => {
                     (Some(Step::Close { slot, is_last: false }), Work::Shared { stream, open_slot: None })
@@ -172,12 +171,12 @@ impl FeedReader<'_> {
 
     fn read_own(
         &mut self,
-        split: usize,
+        slot: Slot,
         current: Option<Cutter>,
         mut remaining: Range<usize>,
         parser: &mut Parser,
     ) -> Result<(Option<Step>, Work)> {
-        let slot = Slot { split: split as u32, piece: 0 };
+        let split = slot.split as usize;
         let mut cutter = match current {
             Some(cutter) => cutter,
             None if remaining.is_empty() => {
@@ -187,7 +186,7 @@ impl FeedReader<'_> {
         };
         let step = self.cut(split, &mut cutter, parser)?.map(|place| Step::Block(place, slot));
         let current = step.is_some().then_some(cutter);
-        Ok((step, Work::Own { split, current, remaining }))
+        Ok((step, Work::Own { slot, current, remaining }))
     }
 
     fn read_shared(&mut self, stream: usize, parser: &mut Parser) -> Result<(Option<Step>, Work)> {
@@ -202,6 +201,9 @@ impl FeedReader<'_> {
                 (Stream::Unopened, _) => (self.open(*split, None, parser)?, 0),
             };
         let slot = Slot { split: *split as u32, piece };
+        if piece == self.feed.plan.last_piece() {
+            return Ok((None, Work::Own { slot, current: Some(cutter), remaining: 0..0 }));
+        }
         let Some(place) = self.cut(*split, &mut cutter, parser)? else {
             return Ok((Some(Step::Close { slot, is_last: true }), Work::Idle));
         };

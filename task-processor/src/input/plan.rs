@@ -12,6 +12,8 @@ use storage::{InputFile, Selection};
 use super::open::{self, Decoding};
 
 use crate::job::Job;
+use crate::output::Slot;
+use crate::shuffle::Sequence;
 
 /// What opening a file costs, in bytes read.
 const FILE_COST: u64 = 16 << 10;
@@ -132,6 +134,16 @@ impl Plan {
     /// How many threads could have work.
     pub fn parallelism(&self) -> usize {
         if self.splits.iter().any(Split::is_shared) { usize::MAX } else { self.splits.len().max(1) }
+    }
+
+    /// The number of a stream's last piece, which takes all that is left.
+    pub fn last_piece(&self) -> u32 {
+        Sequence::MAX / (self.splits.len() as u32 + 1) - 1
+    }
+
+    /// Numbers the slots in their order. `None` comes after all.
+    pub fn sequence_of(&self, slot: Option<Slot>) -> Sequence {
+        slot.map_or(Sequence::MAX, |slot| slot.split * (self.last_piece() + 1) + slot.piece)
     }
 
     pub fn input_of(&self, file: usize) -> usize {

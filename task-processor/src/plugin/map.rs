@@ -59,6 +59,7 @@ impl PluginJob<'_> {
             let (target, is_placeless) = (RefCell::new(target(lane)?), Cell::new(false));
             let mapper = Mapper {
                 plugin: self,
+                plan,
                 target: &target,
                 position: &position,
                 rejects: &rejects,
@@ -107,6 +108,7 @@ enum Target<'a> {
 #[derive(Clone, Copy)]
 struct Mapper<'a, 't> {
     plugin: &'a PluginJob<'a>,
+    plan: &'a Plan,
     target: &'a RefCell<Target<'t>>,
     position: &'a Position,
     rejects: &'a Rejects<'a>,
@@ -129,10 +131,7 @@ impl Mapper<'_, '_> {
     fn enter(&self, slot: Option<Slot>) -> Result<()> {
         match (&mut *self.target.borrow_mut(), slot) {
             (Target::File(rows, last), _) => rows.slots.enter(0, slot.unwrap_or(*last)),
-            (Target::Shuffle(writer), Some(Slot { split, piece })) => {
-                writer.set_sequence(u64::from(split) << 32 | u64::from(piece))?
-            }
-            (Target::Shuffle(writer), None) => writer.set_sequence(u64::MAX)?,
+            (Target::Shuffle(writer), slot) => writer.set_sequence(self.plan.sequence_of(slot))?,
         }
         Ok(())
     }

@@ -7,8 +7,8 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use anyhow::{Result, bail};
-use plugin_api::Rows;
-use plugin_api::abi::{EntrySource, IsEntrySource, IsSink, Shape, Sink, Slice, Text, entries};
+use plugin_api::abi::{EntrySource, IsEntrySource, IsSink, Shape, Sink, Slice, Text};
+use plugin_api::{Rows, scan};
 use protocol::Phase;
 
 use super::PluginJob;
@@ -149,9 +149,9 @@ impl IsEntrySource for Source<'_, '_> {
         self.batch.clear();
         if let Some((index, merge, _)) = &mut self.current {
             while self.batch.len() < BATCH_BYTES
-                && let Some((key, payload)) = merge.next()?
+                && let Some(entry) = merge.next()?
             {
-                entries::push(&mut self.batch, key, payload);
+                scan::append(&mut self.batch, entry.whole());
             }
             self.work.partition_bytes[self.work.ranges[*index].partition]
                 .fetch_add(self.batch.len() as u64, Relaxed);

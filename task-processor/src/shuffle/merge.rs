@@ -5,28 +5,40 @@
 use std::hint::select_unpredictable;
 
 use anyhow::Result;
-use plugin_api::abi::entries;
-use plugin_api::scan::first_16;
+use plugin_api::abi::entries::{self, Bounds};
+use plugin_api::scan::{first_16, prefetch};
 
 use super::sort::shared_length;
-use super::{KeyRange, Run};
+use super::{Entry, KeyRange, Run, Sequence};
 
-/// 15 bytes of a key from where the range's keys can differ, then how many it has from there (16 for more).
-type Prefix = u128;
-const EXHAUSTED: Prefix = u128::MAX;
+/// All that orders a cursor's entry, unless its key is long: the key's bytes from where the range's keys can differ,
+/// 4 bits for how many there are (15 for more than fit), the sequence number if any, and 12 bits for the cursor.
+type Head = u128;
+const CURSOR_BITS: u32 = 12;
+const LONG: usize = 15;
+const EXHAUSTED: Head = Head::MAX;
 
 pub struct Merge<'a> {
-    range: &'a KeyRange,
-    /// How many first bytes all keys in the range share.
-    shared: usize,
-    ordered: bool,
+    shape: Shape<'a>,
     cursors: Vec<Cursor<'a>>,
-    prefixes: Vec<Prefix>,
     /// The winner, and then the loser at each inner node. Cursor `i` is the leaf `i + cursors.len()`.
-    tree: Vec<u32>,
+    tree: Vec<Head>,
     /// Whether the winner's entry has been lent, so that its cursor must move first.
     is_lent: bool,
     scratch: Vec<u8>,
+}
+
+/// What the entries of one merge have in common.
+struct Shape<'a> {
+    range: &'a KeyRange,
+    /// How many first bytes all keys in the range share.
+    shared: usize,
+    sequence_width: usize,
+    /// How many of a key's bytes a head holds, and where.
+    key_bytes: usize,
+    key_mask: Head,
+    /// The lowest bit of a head's length.
+    length_unit: u64,
 }
 
 struct Cursor<'a> {
@@ -36,33 +48,32 @@ struct Cursor<'a> {
     last_blocks: u64,
     stop: u64,
     block: Vec<u8>,
-    /// The current entry's key starts at `key`, its payload at `payload` and the next entry at `next`. The
-    /// block's entries that are in the range stop at `end`.
-    key: usize,
-    payload: usize,
-    next: usize,
+    /// The address of the next block, or else of this one, for prefetching.
+    upcoming: usize,
+    entry: Bounds,
+    /// Where the block's entries that are in the range stop.
     end: usize,
     is_before_range: bool,
 }
 
 impl<'a> Merge<'a> {
-    pub(super) fn new(runs: &'a [Run], range: &'a KeyRange, ordered: bool) -> Result<Self> {
-        let shared = range.end.as_ref().map_or(0, |end| shared_length(&range.start, end));
-        let (cursors, prefixes, tree, scratch) = Default::default();
-        let mut merge = Merge { range, shared, ordered, cursors, prefixes, tree, is_lent: false, scratch };
-        let cursors: Vec<Cursor> = runs.iter().map(|run| Cursor::new(run, range)).collect();
-        for mut cursor in cursors {
-            let prefix = cursor.advance(range, shared, &mut merge.scratch)?;
-            if prefix != EXHAUSTED {
-                merge.cursors.push(cursor);
-                merge.prefixes.push(prefix);
+    pub(super) fn new(runs: &'a [Run], range: &'a KeyRange, sequence_width: usize) -> Result<Self> {
+        assert!(runs.len() < 1 << CURSOR_BITS, "the runs were not narrowed");
+        let shape = Shape::new(range, sequence_width);
+        let (mut cursors, mut heads, mut scratch) = (Vec::new(), Vec::new(), Vec::new());
+        // Making them all first lets the disk fetch their blocks side by side.
+        for mut cursor in Vec::from_iter(runs.iter().map(|run| Cursor::new(run, range))) {
+            let head = cursor.advance(&shape, &mut scratch)? | cursors.len() as Head;
+            if head != EXHAUSTED {
+                cursors.push(cursor);
+                heads.push(head);
             }
         }
-        if merge.cursors.is_empty() {
-            merge.prefixes.push(EXHAUSTED);
+        let mut merge =
+            Merge { shape, tree: vec![EXHAUSTED; cursors.len().max(1)], cursors, is_lent: false, scratch };
+        if !heads.is_empty() {
+            merge.tree[0] = merge.play(1, &heads);
         }
-        merge.tree = vec![0; merge.prefixes.len()];
-        merge.tree[0] = merge.play(1) as u32;
         Ok(merge)
     }
 
@@ -73,63 +84,104 @@ impl<'a> Merge<'a> {
 
     /// The next key, with one or more of its values. A key may come several times in a row.
     #[inline(always)]
-    pub fn next(&mut self) -> Result<Option<(&[u8], &[u8])>> {
-        let sequence = if self.ordered { 8 } else { 0 };
-        Ok(self.next_stored()?.map(|(key, payload)| (key, &payload[sequence..])))
-    }
-
-    /// Like `next`, but a payload keeps its sequence number.
-    #[inline(always)]
-    pub(super) fn next_stored(&mut self) -> Result<Option<(&[u8], &[u8])>> {
-        let mut winner = self.tree[0] as usize;
+    pub fn next(&mut self) -> Result<Option<Entry<'_>>> {
+        let mut best = self.tree[0];
         if self.is_lent {
-            let mut best = self.cursors[winner].advance(self.range, self.shared, &mut self.scratch)?;
-            self.prefixes[winner] = best;
-            let mut node = (winner + self.tree.len()) / 2;
+            let index = cursor_of(best);
+            best = self.cursors[index].advance(&self.shape, &mut self.scratch)? | index as Head;
+            let mut node = (index + self.tree.len()) / 2;
             while node > 0 {
-                let other = self.tree[node] as usize;
-                let prefix = self.prefixes[other];
-                let other_wins = if prefix == best { self.wins_tie(other, winner) } else { prefix < best };
-                self.tree[node] = select_unpredictable(other_wins, winner, other) as u32;
-                winner = select_unpredictable(other_wins, other, winner);
-                best = select_unpredictable(other_wins, prefix, best);
+                let other = self.tree[node];
+                let other_wins = self.precedes(other, best);
+                self.tree[node] = select_unpredictable(other_wins, best, other);
+                best = select_unpredictable(other_wins, other, best);
                 node /= 2;
             }
-            self.tree[0] = winner as u32;
+            self.tree[0] = best;
         }
-        self.is_lent = self.prefixes[winner] != EXHAUSTED;
-        Ok(self.is_lent.then(|| self.cursors[winner].entry()))
+        let cursor = self.cursors.get(cursor_of(best));
+        self.is_lent = cursor.is_some();
+        let sequence = (best >> CURSOR_BITS) as Sequence & self.shape.sequence_mask();
+        Ok(cursor.map(|cursor| Entry { sequence, bytes: &cursor.block, bounds: cursor.entry }))
     }
 
     /// Fills the tree under `node`, and returns its winner.
-    fn play(&mut self, node: usize) -> usize {
-        if let Some(leaf) = node.checked_sub(self.tree.len()) {
-            return leaf;
+    fn play(&mut self, node: usize, heads: &[Head]) -> Head {
+        if let Some(leaf) = node.checked_sub(heads.len()) {
+            return heads[leaf];
         }
-        let (left, right) = (self.play(2 * node), self.play(2 * node + 1));
-        let order = self.prefixes[left].cmp(&self.prefixes[right]);
-        let left_wins = order.is_lt() || (order.is_eq() && self.wins_tie(left, right));
-        self.tree[node] = if left_wins { right } else { left } as u32;
-        if left_wins { left } else { right }
+        let (left, right) = (self.play(2 * node, heads), self.play(2 * node + 1, heads));
+        let (winner, loser) = if self.precedes(left, right) { (left, right) } else { (right, left) };
+        self.tree[node] = loser;
+        winner
+    }
+
+    #[inline(always)]
+    fn precedes(&self, left: Head, right: Head) -> bool {
+        // A long key's length has all its bits set, and so those of `undecided` are clear only for two that tie.
+        let (unit, difference) = (self.shape.length_unit, left ^ right);
+        let undecided = (difference >> 64) as u64
+            | difference as u64 & unit.wrapping_neg()
+            | !(left as u64) & (unit * LONG as u64);
+        if undecided == 0 { self.precedes_in_full(left, right) } else { left < right }
     }
 
     #[inline(never)]
-    fn wins_tie(&self, left: usize, right: usize) -> bool {
-        let length = self.prefixes[left] as u8;
-        if length > 16 || (length < 16 && !self.ordered) {
-            return left < right;
+    fn precedes_in_full(&self, left: Head, right: Head) -> bool {
+        let rest = |head| {
+            let cursor = self.cursors.get(cursor_of(head))?;
+            Some(&cursor.entry.key(&cursor.block)[self.shape.shared + self.shape.key_bytes..])
+        };
+        match (rest(left), rest(right)) {
+            (Some(left_rest), Some(right_rest)) => (left_rest, left) < (right_rest, right),
+            _ => left < right,
         }
-        let ((left_key, left_payload), (right_key, right_payload)) =
-            (self.cursors[left].entry(), self.cursors[right].entry());
-        let by_key = if length == 16 {
-            left_key[self.shared + 15..].cmp(&right_key[self.shared + 15..])
-        } else {
-            std::cmp::Ordering::Equal
+    }
+}
+
+/// No cursor has the number that [`EXHAUSTED`] gives.
+#[inline(always)]
+fn cursor_of(head: Head) -> usize {
+    head as usize & ((1 << CURSOR_BITS) - 1)
+}
+
+impl<'a> Shape<'a> {
+    fn new(range: &'a KeyRange, sequence_width: usize) -> Self {
+        let shared = range.end.as_ref().map_or(0, |end| shared_length(&range.start, end));
+        let (key_bytes, length_unit) =
+            (14 - sequence_width, 1 << (CURSOR_BITS as usize + 8 * sequence_width));
+        Shape {
+            range,
+            shared,
+            sequence_width,
+            key_bytes,
+            key_mask: !(Head::MAX >> (8 * key_bytes)),
+            length_unit,
+        }
+    }
+
+    #[inline(always)]
+    fn sequence_mask(&self) -> Sequence {
+        ((self.length_unit - 1) >> CURSOR_BITS) as Sequence
+    }
+
+    /// Without the cursor's number.
+    #[inline(always)]
+    fn head(&self, block: &[u8], entry: Bounds) -> Head {
+        let rest = &block[entry.key + self.shared..entry.payload];
+        let length = select_unpredictable(rest.len() > self.key_bytes, LONG, rest.len()) as u64;
+        let sequence = match block[..entry.start].last_chunk() {
+            Some(&bytes) if self.sequence_width > 0 => Sequence::from_le_bytes(bytes),
+            _ => 0,
         };
-        let sequence = |payload: &[u8]| {
-            payload.first_chunk().filter(|_| self.ordered).map(|bytes| u64::from_be_bytes(*bytes))
-        };
-        by_key.then_with(|| (sequence(left_payload), left).cmp(&(sequence(right_payload), right))).is_lt()
+        first_16(rest).swap_bytes() & self.key_mask
+            | Head::from((length * self.length_unit) | u64::from(sequence) << CURSOR_BITS)
+    }
+
+    /// The length of the first entries, whose keys are less than `bound`.
+    fn length_below(&self, block: &[u8], bound: &[u8]) -> usize {
+        let below = entries::bounds(block, self.sequence_width).take_while(|entry| entry.key(block) < bound);
+        below.last().map_or(0, |entry| entry.end)
     }
 }
 
@@ -138,67 +190,47 @@ impl<'a> Cursor<'a> {
         let position = run.locate(&range.start).0;
         let (last_blocks, stop) = range.end.as_ref().map_or((run.end(), run.end()), |end| run.locate(end));
         run.read_ahead(position, stop.max(position));
-        let block = Vec::new();
-        Cursor {
-            run,
-            position,
-            last_blocks,
-            stop,
-            block,
-            key: 0,
-            payload: 0,
-            next: 0,
-            end: 0,
-            is_before_range: true,
-        }
+        let (block, entry) = Default::default();
+        Cursor { run, position, last_blocks, stop, block, upcoming: 0, entry, end: 0, is_before_range: true }
     }
 
     #[inline(always)]
-    fn entry(&self) -> (&[u8], &[u8]) {
-        (&self.block[self.key..self.payload], &self.block[self.payload..self.next])
-    }
-
-    #[inline(always)]
-    fn advance(&mut self, range: &KeyRange, shared: usize, scratch: &mut Vec<u8>) -> Result<Prefix> {
-        if self.next == self.end && !self.load(range, scratch)? {
+    fn advance(&mut self, shape: &Shape, scratch: &mut Vec<u8>) -> Result<Head> {
+        if self.entry.end == self.end && !self.load(shape, scratch)? {
             return Ok(EXHAUSTED);
         }
-        let (key_length, payload_length) = entries::lengths(&self.block[self.next..]);
-        self.key = self.next + entries::HEADER;
-        self.payload = self.key + key_length;
-        self.next = self.payload + payload_length;
-        let rest = &self.block[self.key + shared..self.payload];
-        Ok(first_16(rest).swap_bytes() >> 8 << 8 | rest.len().min(16) as u128)
+        // By the end of this block, the next has reached the cache.
+        let upcoming = std::ptr::without_provenance::<u8>(self.upcoming + self.entry.end);
+        prefetch(upcoming);
+        prefetch(upcoming.wrapping_add(64));
+        self.entry = Bounds::at(&self.block, self.entry.end + shape.sequence_width);
+        Ok(shape.head(&self.block, self.entry))
     }
 
     /// Moves to the next block that has entries in the range.
     #[inline(never)]
-    fn load(&mut self, range: &KeyRange, scratch: &mut Vec<u8>) -> Result<bool> {
+    fn load(&mut self, shape: &Shape, scratch: &mut Vec<u8>) -> Result<bool> {
         while self.position < self.stop {
             let may_pass_range = self.position >= self.last_blocks;
-            let length;
+            let (length, mut start);
             (length, self.position) = self.run.read_block(self.position, &mut self.block, scratch)?;
-            (self.next, self.end) = (0, length);
+            (start, self.end) = (0, length);
             if self.is_before_range {
-                self.next = length_below(&self.block[..length], &range.start);
-                self.is_before_range = self.next == length;
+                start = shape.length_below(&self.block[..length], &shape.range.start);
+                self.is_before_range = start == length;
             }
-            if let Some(end) = range.end.as_ref().filter(|_| may_pass_range) {
-                self.end = self.next + length_below(&self.block[self.next..length], end);
+            if let Some(end) = shape.range.end.as_ref().filter(|_| may_pass_range) {
+                self.end = start + shape.length_below(&self.block[start..length], end);
                 if self.end < length {
                     self.stop = 0;
                 }
             }
-            if self.next < self.end {
+            self.entry.end = start;
+            self.upcoming = self.run.address(self.position).unwrap_or(self.block.as_ptr().addr());
+            if start < self.end {
                 return Ok(true);
             }
         }
         Ok(false)
     }
-}
-
-/// The length of the first entries, whose keys are less than `bound`.
-fn length_below(block: &[u8], bound: &[u8]) -> usize {
-    let below = entries::iter(block).take_while(|(key, _)| *key < bound);
-    below.map(|(key, payload)| entries::HEADER + key.len() + payload.len()).sum()
 }

@@ -8,9 +8,11 @@
 //!
 //! Ranges are chosen last, from the runs' indexes, so no order or skew of the input can unbalance them.
 
+mod buffer;
 mod merge;
 mod ranges;
 mod run;
+mod run_writer;
 mod skew;
 mod sort;
 mod spill;
@@ -21,7 +23,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use anyhow::Result;
-use plugin_api::abi::entries;
+use plugin_api::abi::entries::{self, Bounds};
 use protocol::Phase;
 
 pub use merge::Merge;
@@ -32,18 +34,50 @@ pub use spill::fuzz_spill_reader;
 
 use crate::job::Job;
 use crate::memory::{Budget, MemoryPlan};
-use run::RunWriter;
-use sort::SortBuffer;
+use buffer::SortBuffer;
+use run_writer::RunWriter;
 use spill::SpillFiles;
 
 /// More runs than this make a merge slower than two passes.
 const MAX_FAN_IN: usize = 1024;
 
+/// Entries that come one at a time are gathered until they fill this much.
+const BATCH_BYTES: usize = 16 << 10;
+
+/// Says where in the input an entry comes from.
+pub type Sequence = u32;
+
+/// An entry that lies somewhere in `bytes`.
+#[derive(Clone, Copy)]
+pub struct Entry<'a> {
+    sequence: Sequence,
+    bytes: &'a [u8],
+    bounds: Bounds,
+}
+
+impl<'a> Entry<'a> {
+    #[inline(always)]
+    pub fn key(self) -> &'a [u8] {
+        self.bounds.key(self.bytes)
+    }
+
+    #[inline(always)]
+    pub fn payload(self) -> &'a [u8] {
+        self.bounds.payload(self.bytes)
+    }
+
+    /// With its header.
+    #[inline(always)]
+    pub fn whole(self) -> &'a [u8] {
+        self.bounds.entry(self.bytes)
+    }
+}
+
 pub struct Shuffle<'a> {
     job: &'a Job,
     pub memory: MemoryPlan,
     pub partitions: usize,
-    /// Whether the payloads of a key must leave in input order. Each then starts with its sequence number.
+    /// Whether the payloads of a key must leave in input order.
     ordered: bool,
     retained: Budget,
     spill_files: SpillFiles,
@@ -55,7 +89,8 @@ pub struct Shuffle<'a> {
 pub struct ShuffleWriter<'a> {
     shuffle: &'a Shuffle<'a>,
     buffer: SortBuffer,
-    sequence: [u8; 8],
+    batch: Vec<u8>,
+    sequence: Sequence,
     runs: Vec<Run>,
 }
 
@@ -76,20 +111,21 @@ impl<'a> Shuffle<'a> {
 
     pub fn writer(&'a self) -> Result<ShuffleWriter<'a>> {
         let buffer = SortBuffer::new(self.buffer_size())?;
-        Ok(ShuffleWriter { shuffle: self, buffer, sequence: [0; 8], runs: Vec::new() })
+        Ok(ShuffleWriter { shuffle: self, buffer, batch: Vec::new(), sequence: 0, runs: Vec::new() })
     }
 
-    /// A run of entries that are in order already.
+    /// A run of entries that are in order already, for a shuffle that is not ordered.
     pub fn run_of(&'a self, sorted: &[u8]) -> Result<Run> {
         let mut writer = RunWriter::new(self, sorted.len())?;
-        entries::iter(sorted).try_for_each(|(key, payload)| writer.push(key, payload))?;
+        entries::bounds(sorted, 0)
+            .try_for_each(|bounds| writer.push(Entry { sequence: 0, bytes: sorted, bounds }, true))?;
         writer.finish()
     }
 
     /// Merges runs until the rest can be merged at once by every thread. Runs that share a sequence number
     /// must be in the order that their writer gave them.
     pub fn narrow(&self, mut runs: Vec<Run>) -> Result<Vec<Run>> {
-        let cost = |run: &Run| run.largest_block().max(self.memory.merge / MAX_FAN_IN);
+        let cost = |run: &Run| run.largest_block.max(self.memory.merge / MAX_FAN_IN);
         loop {
             let mut excess = runs.iter().map(cost).sum::<usize>().saturating_sub(self.memory.merge);
             if excess == 0 || runs.len() <= 2 {
@@ -114,7 +150,7 @@ impl<'a> Shuffle<'a> {
 
     /// The entries of `runs` that lie in `range`, in key order.
     pub fn merge<'r>(&self, runs: &'r [Run], range: &'r KeyRange) -> Result<Merge<'r>> {
-        Merge::new(runs, range, self.ordered)
+        Merge::new(runs, range, self.sequence_width())
     }
 
     fn merge_groups(&self, groups: Vec<Vec<Run>>) -> Result<Vec<Run>> {
@@ -132,8 +168,8 @@ impl<'a> Shuffle<'a> {
                 let (bytes, everything) = (group.iter().map(Run::bytes).sum(), KeyRange::everything());
                 let (mut merge, mut writer) =
                     (self.merge(&group, &everything)?, RunWriter::new(self, bytes as usize)?);
-                while let Some((key, payload)) = merge.next_stored()? {
-                    writer.push(key, payload)?;
+                while let Some(entry) = merge.next()? {
+                    writer.push(entry, true)?;
                 }
                 merged.push((index, writer.finish()?));
                 group.iter().for_each(Run::free_disk);
@@ -144,6 +180,11 @@ impl<'a> Shuffle<'a> {
         let mut merged: Vec<(usize, Run)> = merged.into_iter().flatten().collect();
         merged.sort_by_key(|&(index, _)| index);
         Ok(merged.into_iter().map(|(_, run)| run).collect())
+    }
+
+    /// The bytes before each entry of a run.
+    fn sequence_width(&self) -> usize {
+        if self.ordered { size_of::<Sequence>() } else { 0 }
     }
 
     /// A buffer that fits in the cache sorts fastest, until there are so many runs that merging costs more.
@@ -161,48 +202,65 @@ impl<'a> Shuffle<'a> {
 impl ShuffleWriter<'_> {
     /// Says where in the input the following entries come from. Equal keys leave the shuffle in the order of
     /// these numbers, and then in the order pushed.
-    pub fn set_sequence(&mut self, sequence: u64) -> Result<()> {
-        if self.shuffle.ordered && sequence.to_be_bytes() < self.sequence {
-            self.write_run()?;
+    pub fn set_sequence(&mut self, sequence: Sequence) -> Result<()> {
+        if self.shuffle.ordered && sequence != self.sequence {
+            self.push_batch()?;
+            self.buffer.end_sequence(self.sequence);
+            if sequence < self.sequence {
+                self.write_run()?;
+            }
+            self.sequence = sequence;
         }
-        self.sequence = sequence.to_be_bytes();
         Ok(())
     }
 
     /// `payload` must be self-delimiting and not empty.
     #[inline]
     pub fn push(&mut self, key: &[u8], payload: &[u8]) -> Result<()> {
-        let sequence = self.shuffle.ordered.then_some(self.sequence);
-        while !self.buffer.push(key, sequence, payload) {
-            self.make_room(key.len() + payload.len())?;
-        }
-        Ok(())
+        entries::push(&mut self.batch, key, payload);
+        if self.batch.len() >= BATCH_BYTES { self.push_batch() } else { Ok(()) }
     }
 
-    pub fn push_entries(&mut self, batch: &[u8]) -> Result<()> {
-        entries::iter(batch).try_for_each(|(key, payload)| self.push(key, payload))
+    /// Not to be mixed with [`Self::push`].
+    pub fn push_entries(&mut self, mut batch: &[u8]) -> Result<()> {
+        loop {
+            batch = &batch[self.buffer.push(batch)..];
+            if batch.is_empty() {
+                return Ok(());
+            }
+            if self.buffer.count() == 0 {
+                self.buffer = SortBuffer::new(Bounds::at(batch, 0).end + 2 * buffer::ENTRY_OVERHEAD)?;
+            }
+            self.write_run()?;
+        }
     }
 
     /// Takes the runs of all that was pushed. Dropping them undoes it, and the writer can be used again.
     pub fn finish(&mut self) -> Result<Vec<Run>> {
+        self.push_batch()?;
         self.write_run()?;
         Ok(std::mem::take(&mut self.runs))
     }
 
-    #[cold]
-    fn make_room(&mut self, entry_bytes: usize) -> Result<()> {
-        if self.buffer.is_empty() {
-            self.buffer = SortBuffer::new(entry_bytes + 4096)?;
-        }
-        self.write_run()
+    fn push_batch(&mut self) -> Result<()> {
+        let mut batch = std::mem::take(&mut self.batch);
+        self.push_entries(&batch)?;
+        batch.clear();
+        self.batch = batch;
+        Ok(())
     }
 
     fn write_run(&mut self) -> Result<()> {
-        if self.buffer.is_empty() {
+        if self.buffer.count() == 0 {
             return Ok(());
         }
-        let mut writer = RunWriter::new(self.shuffle, self.buffer.entry_bytes())?;
-        self.buffer.drain_sorted(|key, payload| writer.push(key, payload))?;
+        let bytes = self.buffer.used() + self.buffer.count() * self.shuffle.sequence_width();
+        let mut writer = RunWriter::new(self.shuffle, bytes)?;
+        self.buffer.end_sequence(self.sequence);
+        self.buffer.drain_sorted(
+            #[inline(always)]
+            |entry, may_repeat| writer.push(entry, may_repeat),
+        )?;
         self.runs.push(writer.finish()?);
         self.shuffle.run_count.fetch_add(1, Relaxed);
         let size = self.shuffle.buffer_size();

@@ -23,9 +23,9 @@ pub struct HeavyKeys {
 
 impl HeavyKeys {
     #[inline(always)]
-    pub fn offer(&mut self, key: &[u8], bytes: u64) {
+    pub fn offer<'k>(&mut self, key: impl FnOnce() -> &'k [u8], bytes: u64) {
         if bytes > self.floor {
-            self.insert(key, bytes);
+            self.insert(key(), bytes);
         }
     }
 

@@ -14,6 +14,8 @@ use rustix::fs::{Advice, FallocateFlags};
 
 use crate::job::Job;
 
+/// A merge holds one block of each run, and a key range reads one that it only partly needs.
+pub const BLOCK_BYTES: usize = 16 << 10;
 const HEADER: usize = 12;
 const WRITE_BYTES: usize = 256 << 10;
 /// After a block that would not shrink, this many are stored without trying.
@@ -105,8 +107,7 @@ impl Spilled {
             self.file.read_exact_at(&mut scratch[..length], self.start + position).map(|()| length)
         };
         // One read of the usual size saves a second one for the header.
-        let mut length =
-            read(scratch, HEADER + super::run::DISK_BLOCK_BYTES).context("cannot read a spill file")?;
+        let mut length = read(scratch, HEADER + BLOCK_BYTES).context("cannot read a spill file")?;
         let [_, stored, _] = header(&scratch[..length])?;
         if HEADER + stored > length {
             length = read(scratch, HEADER + stored).context("cannot read a spill file")?;

@@ -42,7 +42,7 @@ proptest! {
         splits.sort_by_key(|&(sequence, _)| sequence % 5 == 1);
         for (sequence, split) in splits {
             let turn = sequence % writers.len();
-            writers[turn].set_sequence(sequence as u64).unwrap();
+            writers[turn].set_sequence(sequence as Sequence).unwrap();
             split.iter().for_each(|(key, payload)| writers[turn].push(key, payload).unwrap());
         }
         let runs = shuffle.narrow(writers.iter_mut().flat_map(|writer| writer.finish().unwrap()).collect()).unwrap();
@@ -50,7 +50,8 @@ proptest! {
         let mut found = Vec::<(Vec<u8>, Vec<u8>)>::new();
         for range in shuffle.ranges(&runs, |key| Ok(key.len())).unwrap() {
             let (mut merge, range_start) = (shuffle.merge(&runs, &range).unwrap(), found.len());
-            while let Some((key, payload)) = merge.next().unwrap() {
+            while let Some(entry) = merge.next().unwrap() {
+                let (key, payload) = (entry.key(), entry.payload());
                 prop_assert!(partitions == 1 || usize::from(key[1]) == range.partition);
                 match found[range_start..].last_mut() {
                     Some((last, values)) if last == key => values.extend(payload),

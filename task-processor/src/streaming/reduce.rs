@@ -1,7 +1,6 @@
 //! A reduce task: one partition of all runs to a part file.
 
 use anyhow::Result;
-use plugin_api::abi::entries;
 
 use super::StreamingJob;
 use super::aggregate::Aggregator;
@@ -85,13 +84,13 @@ impl<'a> Merged<'a> {
     ) -> Result<()> {
         const PROGRESS_STEP: u64 = 1 << 20;
         let mut reported = 0;
-        while let Some((encoded, payload)) = self.merge.next()? {
-            let [key, item] = self.keys.decode(encoded);
-            for (value, count) in shuffle_keys::values(payload) {
+        while let Some(entry) = self.merge.next()? {
+            let [key, item] = self.keys.decode(entry.key());
+            for (value, count) in shuffle_keys::values(entry.payload()) {
                 self.records += u64::from(count);
                 (0..count).try_for_each(|_| each(key, item, value))?;
             }
-            self.bytes += (entries::HEADER + encoded.len() + payload.len()) as u64;
+            self.bytes += entry.whole().len() as u64;
             if self.bytes - reported >= PROGRESS_STEP {
                 progress(self.bytes - std::mem::replace(&mut reported, self.bytes))?;
             }

@@ -1,109 +1,73 @@
 //! Writes on their way to the table.
 
-use std::mem::{self, MaybeUninit};
+use anyhow::{Result, ensure};
 
-use rapidhash::v3::DEFAULT_RAPID_SECRETS;
+use super::key::{Entry, INLINE_BYTES, PackedKey};
+use crate::runtime::TOO_LARGE;
+use crate::scan::append;
 
-use super::key::{INLINE_BYTES, PackedKey, QUEUED_LONG};
-use super::slots::Slot;
-use crate::scan::{append, first_16, prefetch};
+pub(super) const QUEUE_LENGTH: usize = 256;
+/// A queue with this many bytes of keys is due, however few they are.
+const KEY_BYTES: usize = 32 << 10;
 
-pub(super) const QUEUE_LENGTH: usize = 64;
-
-/// Writes that have not reached the table yet. Their slots are already on the way to the cache.
 pub(crate) struct Queue<V> {
-    /// The first `length` are initialised.
-    writes: [MaybeUninit<Write<V>>; QUEUE_LENGTH],
-    length: usize,
-    /// The length at which the queue is due. A lot of long keys lower it.
-    limit: usize,
-    pub(super) long_keys: Vec<u8>,
-    pub(super) layout: Layout<V>,
-}
-
-pub(super) struct Write<V> {
-    pub(super) key: PackedKey,
-    pub(super) home: usize,
-    pub(super) value: V,
-}
-
-/// Where a table's keys belong. `slots` is only ever prefetched through this.
-pub(super) struct Layout<V> {
-    pub(super) slots: *const Slot<V>,
-    pub(super) capacity: usize,
-    pub(super) seeds: [u64; 2],
-}
-
-impl<V> Layout<V> {
-    /// A long key passes 0 for its second word, which changes when it is stored.
-    #[inline(always)]
-    pub(super) fn home(&self, low: u64, high: u64) -> usize {
-        let product = u128::from(low ^ self.seeds[0]) * u128::from(high ^ self.seeds[1]);
-        let hash = (product as u64 ^ (product >> 64) as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15);
-        ((u128::from(hash) * self.capacity as u128) >> 64) as usize
-    }
+    pub(super) writes: Vec<Entry<V>>,
+    /// The keys that are not inline, and which writes have them.
+    pub(super) key_bytes: Vec<u8>,
+    pub(super) outsiders: Vec<u8>,
 }
 
 impl<V> Queue<V> {
-    /// [`Combine::absorb`] must be given the empty queue before its first write.
     pub(crate) fn new() -> Self {
-        let layout = Layout { slots: std::ptr::null(), capacity: 0, seeds: [0; 2] };
-        let writes = [const { MaybeUninit::uninit() }; QUEUE_LENGTH];
-        Queue { writes, length: 0, limit: QUEUE_LENGTH, long_keys: Vec::new(), layout }
+        Queue { writes: Vec::new(), key_bytes: Vec::new(), outsiders: Vec::new() }
     }
 
-    /// Returns whether the queue must now be given to [`Combine::absorb`].
+    /// Returns whether the queue must now be given to [`Combine::absorb`](super::Combine::absorb).
     #[inline(always)]
     pub(crate) fn push(&mut self, key: &[u8], value: V) -> bool {
-        let (key, home) = if (1..=INLINE_BYTES).contains(&key.len()) {
-            let bytes = first_16(key);
-            let key = PackedKey(bytes as u64, (bytes >> 64) as u64 | (key.len() as u64 + 1) << 56);
-            (key, self.layout.home(key.0, key.1))
-        } else {
-            let key = self.pack_long(key);
-            (key, self.layout.home(key.0, 0))
-        };
-        let slot = self.layout.slots.wrapping_add(home);
-        prefetch(slot);
-        prefetch(slot.wrapping_add(1).wrapping_byte_sub(1));
-        self.writes[self.length].write(Write { key, home, value });
-        self.length += 1;
-        self.length >= self.limit
+        if !(1..=INLINE_BYTES).contains(&key.len()) {
+            return self.push_long(key, value);
+        }
+        self.writes.push(Entry { key: PackedKey::inline(key), value });
+        self.writes.len() >= QUEUE_LENGTH
+    }
+
+    /// Like `push`. The key is packed only later, since loading bytes that were just stored in pieces stalls.
+    #[inline(always)]
+    pub(crate) fn push_encoded(&mut self, encode_key: impl FnOnce(&mut Vec<u8>), value: V) -> bool {
+        let place = self.key_bytes.len();
+        encode_key(&mut self.key_bytes);
+        let key = PackedKey::queued(place, self.key_bytes.len() - place);
+        self.outsiders.push(self.writes.len() as u8);
+        self.writes.push(Entry { key, value });
+        self.writes.len() >= QUEUE_LENGTH || self.key_bytes.len() >= KEY_BYTES
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.length
-    }
-
-    /// Empties the queue, even if the iterator is not used up; the rest is then leaked.
-    #[inline(always)]
-    pub(super) fn drain(&mut self) -> (impl Iterator<Item = Write<V>>, &[u8]) {
-        self.limit = QUEUE_LENGTH;
-        let writes = &self.writes[..mem::take(&mut self.length)];
-        // SAFETY: These were initialised, and with `length` at 0 nothing reads them again.
-        (writes.iter().map(|write| unsafe { write.assume_init_read() }), &self.long_keys)
+        self.writes.len()
     }
 
     pub(crate) fn clear(&mut self) {
-        self.drain().0.for_each(drop);
-        self.long_keys.clear();
+        self.writes.clear();
+        self.key_bytes.clear();
+        self.outsiders.clear();
     }
 
-    pub(super) fn queued(&self) -> &[Write<V>] {
-        // SAFETY: The first `length` are initialised.
-        unsafe { self.writes[..self.length].assume_init_ref() }
+    /// Leaves only long keys as outsiders.
+    #[inline(always)]
+    pub(super) fn settle(&mut self) -> Result<()> {
+        ensure!(self.key_bytes.len() < 1 << 31, TOO_LARGE);
+        self.outsiders.retain(|&position| {
+            let key = &mut self.writes[usize::from(position)].key;
+            *key = key.settled(&self.key_bytes);
+            key.is_long()
+        });
+        Ok(())
     }
 
-    /// The empty key counts as long too, which spares short ones a test.
+    /// The empty key comes here too, which spares short ones a test.
     #[inline(never)]
-    fn pack_long(&mut self, key: &[u8]) -> PackedKey {
-        let place = self.long_keys.len() as u64;
-        self.long_keys.extend_from_slice(&(key.len() as u32).to_le_bytes());
-        append(&mut self.long_keys, key);
-        if self.long_keys.len() >= 1 << 16 {
-            self.limit = 0;
-        }
-        let hash = rapidhash::v3::rapidhash_v3_nano_inline::<false, false>(key, &DEFAULT_RAPID_SECRETS);
-        PackedKey(hash, QUEUED_LONG | place)
+    fn push_long(&mut self, key: &[u8], value: V) -> bool {
+        self.push_encoded(|out| append(out, key), value)
     }
 }

@@ -19,11 +19,14 @@ proptest! {
         let (mut table, mut queue) = (Table::new(allowance, append).unwrap(), Queue::new());
         let (mut expected, mut found) = (BTreeMap::<Vec<u8>, Vec<usize>>::new(), BTreeMap::new());
         let mut emit = |key: &[u8], values| append(found.entry(key.to_vec()).or_default(), values);
-        table.absorb(&mut queue, &mut emit).unwrap();
         for (position, (number, padding)) in keys.into_iter().enumerate() {
             let key = [&number.to_be_bytes()[..padding.min(4)], &vec![0; padding]].concat();
             expected.entry(key.clone()).or_default().push(position);
-            if queue.push(&key, vec![position]) {
+            let is_due = match position % 3 {
+                0 => queue.push_encoded(|out| out.extend(&key), vec![position]),
+                _ => queue.push(&key, vec![position]),
+            };
+            if is_due {
                 table.absorb(&mut queue, &mut emit).unwrap();
             }
         }
