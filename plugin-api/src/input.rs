@@ -113,6 +113,18 @@ impl Records {
         }
     }
 
+    /// Adds `count` records of `width` fields each, and lends their spans to be filled in.
+    #[inline(always)]
+    pub(crate) fn add_rows(&mut self, count: usize, width: usize) -> (&mut [Span], &mut [Span]) {
+        let (records, fields) = (self.records.len(), self.fields.len());
+        self.field_ends.resize(records, 0);
+        self.field_ends.extend((1..count as u32 + 1).map(|row| fields as u32 + row * width as u32));
+        let empty = Span { start: 0, length: 0 };
+        self.records.resize(records + count, empty);
+        self.fields.resize(fields + count * width, empty);
+        (&mut self.records[records..], &mut self.fields[fields..])
+    }
+
     /// Adds a field to the next record.
     #[inline(always)]
     pub fn push_field(&mut self, field: &[u8]) {

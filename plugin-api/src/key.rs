@@ -95,7 +95,7 @@ impl Key for Bytes {
             return Ok(());
         }
         loop {
-            let zero = scan::find_short(input, flip).context(CUT_SHORT)?;
+            let zero = scan::find(input, |byte| byte == flip).context(CUT_SHORT)?;
             let is_end = *input.get(zero + 1).context(CUT_SHORT)? == 1 ^ flip;
             let start = self.len();
             scan::append(self, &input[..zero + usize::from(!is_end)]);
@@ -127,7 +127,7 @@ fn encode_text(text: &[u8], out: &mut Vec<u8>, is_last: bool) {
     if is_last {
         return scan::append(out, text);
     }
-    if scan::find_short(text, 0).is_some() {
+    if scan::find(text, |byte| byte == 0).is_some() {
         out.extend(bstr::ByteSlice::replace(text, [0], [0, 0xFF]));
     } else {
         scan::append(out, text);
@@ -179,17 +179,22 @@ macro_rules! floats {
 /// The first byte of zero. A longer number's is so much more, and a negative number's is the inverse.
 const NO_BYTES: u8 = 0x80;
 
+/// The bytes of a 64-bit integer, from the lowest, and how many of them count. `sign` is all ones if it is negative.
+#[inline(always)]
+pub(crate) fn encode_integer(bits: u64, sign: u64) -> (u128, usize) {
+    let length = (71 - (bits ^ sign).leading_zeros()) / 8;
+    let first = (NO_BYTES + length as u8) ^ sign as u8;
+    (u128::from(bits.rotate_right(length * 8).swap_bytes()) << 8 | u128::from(first), 1 + length as usize)
+}
+
 macro_rules! variable_width {
     ($($type:ty),*) => {$(
         impl AsKey<$type> for $type {
             #[inline(always)]
             fn encode(&self, out: &mut Vec<u8>, _: bool) {
-                let sign = (*self as i128 >> 64) as u64;
-                let length = (71 - (*self as u64 ^ sign).leading_zeros()) / 8;
-                let end = out.len() + 1 + length as usize;
-                let mut encoded = [(NO_BYTES + length as u8) ^ sign as u8; 9];
-                encoded[1..].copy_from_slice(&(*self as u64).rotate_right(length * 8).to_be_bytes());
-                out.extend_from_slice(&encoded);
+                let (encoded, length) = encode_integer(*self as u64, (*self as i128 >> 64) as u64);
+                let end = out.len() + length;
+                out.extend_from_slice(&encoded.to_le_bytes());
                 out.truncate(end);
             }
         }

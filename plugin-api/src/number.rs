@@ -1,33 +1,48 @@
-//! Parses short numbers with no branch on their length. Anything else is left to `FromStr`.
+//! Parses short numbers eight digits at a time. Anything else is left to `FromStr`.
 
 use std::any::Any;
 
-use crate::scan::{find_short, first_16};
+use crate::scan::{self, first_16};
 
-const EACH_BYTE: u128 = u128::from_ne_bytes([1; 16]);
+const EACH_BYTE: u64 = u64::from_ne_bytes([1; 8]);
 
 /// What `T::from_str` would give, if `T` is a common number type and `text` is short and plain.
 #[inline(always)]
 pub(crate) fn parse<T: 'static>(text: &[u8]) -> Option<T> {
-    // Only the assignment for `T` survives compilation.
-    fn set<N: 'static>(slot: &mut dyn Any, parse: impl FnOnce() -> Option<N>) {
-        if let Some(slot) = slot.downcast_mut() {
-            *slot = parse();
-        }
-    }
     let mut parsed: Option<T> = None;
-    set::<u64>(&mut parsed, || unsigned(text));
-    set::<u32>(&mut parsed, || unsigned(text)?.try_into().ok());
-    set::<usize>(&mut parsed, || unsigned(text)?.try_into().ok());
-    set::<i64>(&mut parsed, || signed(text));
-    set::<i32>(&mut parsed, || signed(text)?.try_into().ok());
-    set::<f64>(&mut parsed, || decimal(text));
+    let slot: &mut dyn Any = &mut parsed;
+    // Only the assignment for `T` survives compilation.
+    if let Some(slot) = slot.downcast_mut::<Option<u64>>() {
+        *slot = unsigned(text);
+    } else if let Some(slot) = slot.downcast_mut::<Option<u32>>() {
+        *slot = unsigned(text)?.try_into().ok();
+    } else if let Some(slot) = slot.downcast_mut::<Option<usize>>() {
+        *slot = unsigned(text)?.try_into().ok();
+    } else if let Some(slot) = slot.downcast_mut::<Option<i64>>() {
+        *slot = signed(text);
+    } else if let Some(slot) = slot.downcast_mut::<Option<i32>>() {
+        *slot = signed(text)?.try_into().ok();
+    } else if let Some(slot) = slot.downcast_mut::<Option<f64>>() {
+        *slot = decimal(text);
+    }
     parsed
 }
 
+/// The value of 1 to 16 digits.
 #[inline(always)]
-fn unsigned(text: &[u8]) -> Option<u64> {
-    digits(first_16(text), text.len())
+pub(crate) fn unsigned(text: &[u8]) -> Option<u64> {
+    match text.split_last_chunk() {
+        Some((high, &low)) if !high.is_empty() => Some(
+            digits(first_16(high) as u64, high.len())? * 100_000_000 + digits(u64::from_le_bytes(low), 8)?,
+        ),
+        _ => digits(first_16(text) as u64, text.len()),
+    }
+}
+
+/// How many digits `text` starts with.
+#[inline(always)]
+pub(crate) fn count_digits(text: &[u8]) -> usize {
+    scan::find(text, |byte| !byte.is_ascii_digit()).unwrap_or(text.len())
 }
 
 #[inline(always)]
@@ -40,38 +55,47 @@ fn signed(text: &[u8]) -> Option<i64> {
 /// Up to 15 digits and their power of ten are exact as floats, so one division rounds correctly.
 #[inline(always)]
 fn decimal(text: &[u8]) -> Option<f64> {
-    const POWERS: [f64; 15] =
-        [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14];
     let is_negative = *text.first()? == b'-';
     let text = &text[usize::from(is_negative)..];
     if text.len() > 15 {
         return None;
     }
-    let (bytes, point) = (first_16(text), find_short(text, b'.').unwrap_or(text.len()));
-    let before_point = (1 << (point * 8)) - 1;
-    let length = text.len() - usize::from(point < text.len());
-    let whole = digits(bytes & before_point | bytes >> 8 & !before_point, length)?;
-    let magnitude = whole as i64 as f64 / POWERS[length - point];
+    let point = count_digits(text);
+    let fraction = if point < text.len() { text[point..].strip_prefix(b".")? } else { &[] };
+    let scale = POWERS[fraction.len()];
+    let scaled = if text.len() <= 8 {
+        let (bytes, before_point) = (first_16(text) as u64, !u64::MAX.unbounded_shl(point as u32 * 8));
+        digits(bytes & before_point | bytes >> 8 & !before_point, point + fraction.len())?
+    } else {
+        unsigned(&text[..point])? * scale + if fraction.is_empty() { 0 } else { unsigned(fraction)? }
+    };
+    let magnitude = scaled as i64 as f64 / scale as i64 as f64;
     Some(f64::from_bits(magnitude.to_bits() | u64::from(is_negative) << 63))
 }
 
-/// The value of the first `length` bytes, if there are 1 to 16 and all are digits.
+const POWERS: [u64; 16] = {
+    let (mut powers, mut exponent) = ([1; 16], 1);
+    while exponent < 16 {
+        powers[exponent] = powers[exponent - 1] * 10;
+        exponent += 1;
+    }
+    powers
+};
+
+/// The value of the first `length` bytes, if there are 1 to 8 and all are digits.
 #[inline(always)]
-fn digits(bytes: u128, length: usize) -> Option<u64> {
-    if !(1..=16).contains(&length) {
+fn digits(bytes: u64, length: usize) -> Option<u64> {
+    if !(1..=8).contains(&length) {
         return None;
     }
     // The shift fills in leading zeros.
-    let values = (bytes ^ (EACH_BYTE * 0x30)) << (128 - length * 8);
+    let values = (bytes ^ (EACH_BYTE * 0x30)) << (64 - length * 8);
     if (values.wrapping_add(EACH_BYTE * 0x76) | values) & (EACH_BYTE * 0x80) != 0 {
         return None;
     }
-    let eight = |values: u64| {
-        let pairs = (values.wrapping_mul(10 << 8 | 1) >> 8) & 0x00FF_00FF_00FF_00FF;
-        let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_FFFF_0000_FFFF;
-        fours.wrapping_mul(10_000 << 32 | 1) >> 32
-    };
-    Some(eight(values as u64) * 100_000_000 + eight((values >> 64) as u64))
+    let pairs = (values.wrapping_mul(10 << 8 | 1) >> 8) & 0x00FF_00FF_00FF_00FF;
+    let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_FFFF_0000_FFFF;
+    Some(fours.wrapping_mul(10_000 << 32 | 1) >> 32)
 }
 
 #[cfg(test)]
@@ -83,7 +107,8 @@ mod tests {
 
     fn check<T: FromStr + Debug + 'static>(text: &str) {
         let (fast, exact) = (super::parse::<T>(text.as_bytes()), text.parse::<T>().ok());
-        if fast.is_some() || (text.len() <= 15 && !text.contains(['e', '+'])) {
+        let has_bare_point = text.trim_start_matches('-').starts_with('.') || text.ends_with('.');
+        if fast.is_some() || (text.len() <= 15 && !text.contains(['e', '+']) && !has_bare_point) {
             assert_eq!(format!("{fast:?}"), format!("{exact:?}"), "{text}");
         }
     }

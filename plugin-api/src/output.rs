@@ -58,6 +58,18 @@ impl<'a> Rows<'a> {
     pub fn text(self) -> &'a [u8] {
         self.text.get()
     }
+
+    pub(crate) fn size(self) -> Size {
+        Size { text: self.text().len(), fields: self.fields.get().len(), rows: self.row_ends.get().len() }
+    }
+}
+
+/// How much some rows hold, from which a format works out the most that it may write.
+#[derive(Clone, Copy)]
+pub(crate) struct Size {
+    pub(crate) text: usize,
+    pub(crate) fields: usize,
+    pub(crate) rows: usize,
 }
 
 /// What one `write` made: the key's fields, then the value's.
@@ -104,9 +116,15 @@ impl<'a> Row<'a> {
         names
     }
 
+    #[inline]
+    pub(crate) fn size(self) -> Size {
+        let text = self.fields.last().map_or(0, |last| last.end as usize - self.start);
+        Size { text, fields: self.fields.len(), rows: 1 }
+    }
+
     /// Equal for two rows from one instance exactly when they have the same [`names`](Self::names).
     #[inline]
-    pub(crate) fn layout(self) -> impl Iterator<Item = (u16, bool)> {
+    pub(crate) fn layout(self) -> impl ExactSizeIterator<Item = (u16, bool)> {
         self.fields.iter().map(|field| (field.name, field.is_key))
     }
 }

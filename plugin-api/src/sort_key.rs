@@ -1,6 +1,10 @@
 //! Keys whose fields are known only when the job runs.
 
-use crate::{AsKey, Bytes};
+use crate::number::{self, count_digits};
+use crate::{AsKey, Bytes, key, scan};
+
+/// Starts a whole part of over 16 digits. A shorter one is a `u64` key, whose first byte is lower.
+const MANY_DIGITS: u8 = 0x90;
 
 /// Builds a [`Bytes`] key, field by field, whose byte order is the order of those fields.
 ///
@@ -28,29 +32,91 @@ impl SortKey {
     /// length. Text that starts with no number counts as zero.
     #[inline]
     pub fn push_number(&mut self, text: &[u8], reverse: bool) {
-        let digits = |text: &[u8]| text.iter().take_while(|byte| byte.is_ascii_digit()).count();
         let unsigned = text.strip_prefix(b"-").unwrap_or(text);
-        let (whole, rest) = unsigned.split_at(digits(unsigned));
-        let fraction = rest.strip_prefix(b".").map_or(&[][..], |rest| &rest[..digits(rest)]);
+        let (whole, rest) = unsigned.split_at(count_digits(unsigned));
+        let fraction = rest.strip_prefix(b".").map_or(&[][..], |rest| &rest[..count_digits(rest)]);
         let whole = &whole[whole.iter().take_while(|&&digit| digit == b'0').count()..];
         let fraction =
             &fraction[..fraction.iter().rposition(|&digit| digit != b'0').map_or(0, |last| last + 1)];
         let is_negative = unsigned.len() < text.len() && whole.len() + fraction.len() > 0;
 
-        // The count of whole digits comes first, with the top bit set so that inverting it sorts lower.
-        let start = self.0.len();
-        self.0.push(0x80 | whole.len().min(0x7F) as u8);
-        if whole.len() >= 0x7F {
-            self.0.extend_from_slice(&(whole.len() as u32).to_be_bytes());
+        // The first byte has its top bit set, so that inverting it sorts lower.
+        let (start, flip) = (self.0.len(), u8::from(is_negative != reverse).wrapping_neg());
+        if whole.len() <= 16 {
+            let (encoded, length) = key::encode_integer(number::unsigned(whole).unwrap_or(0), 0);
+            self.0.extend_from_slice(&(encoded ^ u128::from_ne_bytes([flip; 16])).to_le_bytes());
+            self.0.truncate(start + length);
+        } else {
+            self.0.push(MANY_DIGITS);
+            self.0.extend((whole.len() as u32).to_be_bytes().iter().chain(whole));
+            self.invert_from(start, flip != 0);
         }
-        self.0.extend(whole.iter().chain(fraction).chain(&[0]));
-        self.invert_from(start, is_negative != reverse);
+        self.0.extend(fraction.iter().map(|digit| digit ^ flip));
+        self.0.push(flip);
+    }
+
+    /// What follows the field that `key` starts with, if [`Self::push_text`] made it.
+    #[inline]
+    pub fn after_text(key: &[u8], reverse: bool) -> Option<&[u8]> {
+        let flip = u8::from(reverse).wrapping_neg();
+        let mut rest = key;
+        loop {
+            let zero = scan::find(rest, |byte| byte == flip)?;
+            let is_end = *rest.get(zero + 1)? == 1 ^ flip;
+            rest = &rest[zero + 2..];
+            if is_end {
+                return Some(rest);
+            }
+        }
+    }
+
+    /// What follows the field that `key` starts with, if [`Self::push_number`] made it.
+    #[inline]
+    pub fn after_number(key: &[u8]) -> Option<&[u8]> {
+        let flip = u8::from(*key.first()? < 0x80).wrapping_neg();
+        let binary_length = if key[0] ^ flip == MANY_DIGITS { 4 } else { (key[0] ^ flip) & 0xF };
+        let digits = key.get(1 + usize::from(binary_length)..)?;
+        digits.get(scan::find(digits, |byte| byte == flip)? + 1..)
     }
 
     #[inline]
     fn invert_from(&mut self, start: usize, invert: bool) {
         if invert {
             self.0[start..].iter_mut().for_each(|byte| *byte = !*byte);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const NUMBER: &str = "-?0{0,2}([019]{0,3}|[019]{15,18})(\\.[019]{0,2})?";
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 2000, ..crate::testing::seeded() })]
+
+        #[test]
+        fn numbers_order_by_value_and_fields_can_be_skipped(
+            numbers in [NUMBER, NUMBER],
+            text in prop::collection::vec(prop::sample::select(&[0u8, 1, 254, 255][..]), 0..4),
+            reverse: bool,
+        ) {
+            let hundredths = numbers.each_ref().map(|number| {
+                let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+                format!("{whole}{fraction:0<2}").parse::<i128>().unwrap() * if reverse { -1 } else { 1 }
+            });
+            let keys = numbers.map(|number| {
+                let mut key = SortKey::default();
+                key.push_number(number.as_bytes(), reverse);
+                key.push_text(&text, reverse);
+                [&key.0[..], b"\0rest"].concat()
+            });
+            prop_assert_eq!(keys[0].cmp(&keys[1]), hundredths[0].cmp(&hundredths[1]));
+            let rest = SortKey::after_number(&keys[0]).and_then(|rest| SortKey::after_text(rest, reverse));
+            prop_assert_eq!(rest, Some(&b"\0rest"[..]));
         }
     }
 }

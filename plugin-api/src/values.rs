@@ -27,6 +27,8 @@ pub struct Values<'a, 'b, K, V> {
     at: usize,
     payload_end: usize,
     range_has_ended: bool,
+    /// Whether the next entry has been seen to be in another group.
+    group_has_ended: bool,
     /// Where the current entry's key is in `batch`. Every key in the group has its first `group_length` bytes.
     encoded_key: Range<usize>,
     group_length: usize,
@@ -64,6 +66,7 @@ impl<'a, 'b, K: Key, V: Value> Values<'a, 'b, K, V> {
             at: 0,
             payload_end: 0,
             range_has_ended: true,
+            group_has_ended: false,
             encoded_key: 0..0,
             group_length: 0,
             key: K::default(),
@@ -88,7 +91,7 @@ impl<'a, 'b, K: Key, V: Value> Values<'a, 'b, K, V> {
         let Some((key_start, key_end, payload_end)) = self.peek() else {
             return self.check().map(|()| false);
         };
-        self.is_key_decoded = false;
+        (self.is_key_decoded, self.group_has_ended) = (false, false);
         self.encoded_key = key_start..key_end;
         (self.at, self.payload_end) = (key_end, payload_end);
         let encoded = &self.batch[key_start..key_end];
@@ -148,11 +151,15 @@ impl<'a, 'b, K: Key, V: Value> Values<'a, 'b, K, V> {
     /// Moves into the next entry if it has the same key or, with `whole_group`, is in the same group.
     #[inline(always)]
     fn enter_entry(&mut self, whole_group: bool) -> bool {
+        if self.group_has_ended {
+            return false;
+        }
         let Some((key_start, key_end, payload_end)) = self.peek() else { return false };
         let (key, next_key) = (&self.batch[self.encoded_key.clone()], &self.batch[key_start..key_end]);
         if !scan::equal(next_key, key) {
-            let group = &key[..self.group_length];
-            if !(whole_group && self.group_fields.is_some() && next_key.starts_with(group)) {
+            let group = self.group_fields.and(next_key.get(..self.group_length));
+            self.group_has_ended = !group.is_some_and(|group| scan::equal(group, &key[..self.group_length]));
+            if self.group_has_ended || !whole_group {
                 return false;
             }
             self.is_key_decoded = false;

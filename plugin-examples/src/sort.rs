@@ -13,7 +13,7 @@ pub fn job() -> Job<ByKey> {
         .option("sort.key", "sort's -k, -t, -n, -r and -b, as in `-t, -k2,2nr -k1,1`")
 }
 
-/// The key is the line. With `sort.key`, the chosen fields and a line feed come before it.
+/// The key is the line. With `sort.key`, the chosen fields come before it.
 #[derive(Default)]
 pub struct ByKey {
     order: Option<Order>,
@@ -25,8 +25,7 @@ impl ProcessLogic for ByKey {
     type Value = ();
 
     fn set_up(&mut self, setup: &mut Setup) -> Result<()> {
-        self.order =
-            setup.get::<String>("sort.key")?.map(|text| text.parse()).transpose().context("sort.key")?;
+        self.order = Order::of(setup)?;
         Ok(())
     }
 
@@ -36,7 +35,7 @@ impl ProcessLogic for ByKey {
             context.write(line, ());
             return Ok(());
         };
-        ensure!(line.find_byte(b'\n').is_none(), "sort.key needs records of one line");
+
         self.key.0.clear();
         for field in &order.fields {
             let text = field.of(line, order.separator);
@@ -45,7 +44,6 @@ impl ProcessLogic for ByKey {
                 Flags { reverse, .. } => self.key.push_text(text, reverse),
             }
         }
-        self.key.0.push(b'\n');
         self.key.0.extend_from_slice(line);
         context.write(&self.key.0, ());
         Ok(())
@@ -54,7 +52,7 @@ impl ProcessLogic for ByKey {
 
 #[derive(Default)]
 struct WriteLines {
-    has_fields: bool,
+    fields: Vec<Field>,
 }
 
 impl Reducer for WriteLines {
@@ -62,13 +60,19 @@ impl Reducer for WriteLines {
     type Value = ();
 
     fn set_up(&mut self, setup: &mut Setup) -> Result<()> {
-        self.has_fields = setup.get::<String>("sort.key")?.is_some();
+        self.fields = Order::of(setup)?.map_or_else(Vec::new, |order| order.fields);
         Ok(())
     }
 
     fn reduce(&self, key: &Bytes, copies: &mut Values<Bytes, ()>, output: &mut Output) -> Result<()> {
-        let start = if self.has_fields { key.rfind_byte(b'\n').map_or(0, |end| end + 1) } else { 0 };
-        copies.for_each(|()| output.write(key[start..].as_bstr(), ()));
+        let skip = |rest, field: &Field| match field.flags {
+            Flags { numeric: true, .. } => SortKey::after_number(rest),
+            Flags { reverse, .. } => SortKey::after_text(rest, reverse),
+        };
+        let line = self.fields.iter().try_fold(&key[..], skip).context("a key lacks its fields")?;
+        while copies.next().is_some() {
+            output.write(line.as_bstr(), ());
+        }
         Ok(())
     }
 }
@@ -95,28 +99,40 @@ struct Flags {
 }
 
 impl Field {
+    #[inline]
     fn of<'a>(&self, line: &'a [u8], separator: Option<u8>) -> &'a [u8] {
-        let end_of_field = |rest: &'a [u8]| {
-            let rest = if separator.is_none() { skip_blanks(rest) } else { rest };
-            let ends = |byte: &u8| separator.map_or(is_blank(byte), |separator| *byte == separator);
-            &rest[rest.iter().position(ends).unwrap_or(rest.len())..]
+        let position = |rest: &[u8], characters: usize, skips: bool| {
+            line.len() - if skips { skip_blanks(rest) } else { rest }.len().saturating_sub(characters)
         };
-        let next_field =
-            |rest, _| end_of_field(rest).get(usize::from(separator.is_some())..).unwrap_or_default();
-        let field = |number: usize| (1..number.min(line.len() + 2)).fold(line, next_field);
-        let first = field(self.start.0);
-        let field = |number| if number == self.start.0 { first } else { field(number) };
-        let position = |number, characters: usize, skips| {
-            let rest = if skips { skip_blanks(field(number)) } else { field(number) };
-            line.len() - rest.len().saturating_sub(characters)
-        };
-        let start = position(self.start.0, self.start.1.saturating_sub(1), self.flags.skips_blanks[0]);
-        let end = match self.end {
-            None => line.len(),
-            Some((number, 0)) => line.len() - end_of_field(field(number)).len(),
-            Some((number, character)) => position(number, character, self.flags.skips_blanks[1]),
+        let first = skip_fields(line, self.start.0 - 1, separator);
+        let start = position(first, self.start.1.saturating_sub(1), self.flags.skips_blanks[0]);
+        let Some((number, character)) = self.end else { return &line[start..] };
+        let last = if number == self.start.0 { first } else { skip_fields(line, number - 1, separator) };
+        let end = match character {
+            0 => line.len() - after_field(last, separator).len(),
+            _ => position(last, character, self.flags.skips_blanks[1]),
         };
         &line[start..end.max(start)]
+    }
+}
+
+#[inline(always)]
+fn skip_fields(mut rest: &[u8], count: usize, separator: Option<u8>) -> &[u8] {
+    for _ in 0..count.min(rest.len()) {
+        rest = after_field(rest, separator).get(usize::from(separator.is_some())..).unwrap_or_default();
+    }
+    rest
+}
+
+#[inline(always)]
+fn after_field(rest: &[u8], separator: Option<u8>) -> &[u8] {
+    let (rest, [one, other]) = separator.map_or((skip_blanks(rest), *b" \t"), |byte| (rest, [byte; 2]));
+    &rest[scan::find(rest, move |byte| (byte == one) | (byte == other)).unwrap_or(rest.len())..]
+}
+
+impl Order {
+    fn of(setup: &mut Setup) -> Result<Option<Order>> {
+        setup.get::<String>("sort.key")?.map(|text| text.parse()).transpose().context("sort.key")
     }
 }
 

@@ -42,6 +42,7 @@ impl FromStr for Delimiter {
 /// Whether a spreadsheet would run this text, or would once the apostrophes before it were taken away.
 ///
 /// CSV output puts one more apostrophe before such text, and CSV input takes one away.
+#[inline]
 pub(super) fn looks_like_formula(text: &[u8]) -> bool {
     let bare = &text[text.iter().take_while(|&&byte| byte == b'\'').count()..];
     match bare {

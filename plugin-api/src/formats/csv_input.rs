@@ -7,9 +7,11 @@ use std::ops::Range;
 
 use anyhow::{Result, bail};
 use bstr::ByteSlice;
-use memchr::{memchr, memchr2};
+use memchr::{memchr, memchr_iter, memchr2};
 
 use super::columns::{Delimiter, looks_like_formula};
+use crate::abi::Span;
+use crate::scan::after_line_end;
 use crate::{Framing, InputFormat, Records, Setup, scan};
 
 /// How many rows may hold the header, when titles stand above it.
@@ -115,26 +117,19 @@ impl InputFormat for Csv {
     fn parse(&mut self, block: &[u8], records: &mut Records) -> Result<()> {
         self.find_marks(block);
         let (mut start, mut mark) = (0, 0);
-        while start < block.len() {
-            let end;
-            if let Some(ends) = self.plain_row(block, start, mark) {
-                for &position in &self.positions {
-                    let field_start =
-                        position.checked_sub(1).map_or(start, |before| ends[before] as usize + 1);
-                    records.push_field(&block[field_start..ends[position] as usize]);
+        loop {
+            (start, mark) = self.push_plain_rows(block, start, mark, records);
+            if start == block.len() {
+                break;
+            }
+            let (end, fault);
+            (end, mark, fault) = self.split_row(block, start, mark);
+            match fault {
+                // A stray quote swallows the lines after it, and each of them counts as lost.
+                Some(fault) => {
+                    scan::lines(&block[start..end], |line| records.reject(&block[start..end][line], fault))
                 }
-                (end, mark) = (ends[ends.len() - 1] as usize, mark + ends.len() - 1);
-                records.push(&block[start..end]);
-            } else {
-                let fault;
-                (end, mark, fault) = self.split_row(block, start, mark);
-                match fault {
-                    // A stray quote swallows the lines after it, and each of them counts as lost.
-                    Some(fault) => scan::lines(&block[start..end], |line| {
-                        records.reject(&block[start..end][line], fault)
-                    }),
-                    None => self.push_row(block, start..end, records),
-                }
+                None => self.push_row(block, start..end, records),
             }
             start = after_line_end(block, end);
             mark += start - end;
@@ -148,16 +143,62 @@ impl Csv {
         scan::positions(block, [self.delimiter, b'"', b'\n', b'\r'], &mut self.marks);
     }
 
-    /// Where each field ends, if the row at `start` has the right width and no quote, and is clearly not blank.
+    /// Adds the rows from `start` on that have the right width and no quote, and are clearly not blank. Returns where
+    /// the next row starts, and its first mark.
     #[inline(always)]
-    fn plain_row(&self, block: &[u8], start: usize, first_mark: usize) -> Option<&[u32]> {
-        let ends = self.marks.get(first_mark..first_mark + self.width)?;
-        let (&last, inner) = ends.split_last()?;
-        let is_plain = inner.iter().all(|&end| block[end as usize] == self.delimiter)
-            && matches!(block[last as usize], b'\n' | b'\r')
-            && ends[0] as usize > start
-            && block[start] != b' ';
-        is_plain.then_some(ends)
+    fn push_plain_rows(
+        &self,
+        block: &[u8],
+        mut start: usize,
+        mut mark: usize,
+        records: &mut Records,
+    ) -> (usize, usize) {
+        // Most rows that are not plain fail this first look.
+        while let Some(&end) = self.marks.get((mark + self.width).wrapping_sub(1)).filter(|_| self.width > 0)
+            && matches!(block[end as usize], b'\n' | b'\r')
+        {
+            let line_end = &block[end as usize..after_line_end(block, end as usize)];
+            let stride = self.width - 1 + line_end.len();
+            let marks = &self.marks[mark..][..stride * self.count_plain_rows(block, start, mark, line_end)];
+            let Some(&last) = marks.last() else { break };
+            let (rows, first_start) = (marks.chunks_exact(stride), start as u32);
+            let (lines, fields) = records.add_rows(rows.len(), self.positions.len());
+            let mut row_start = first_start;
+            for ((ends, line), fields) in rows.zip(lines).zip(fields.chunks_exact_mut(self.positions.len())) {
+                for (field, &position) in fields.iter_mut().zip(&self.positions) {
+                    let start = ends.get(position.wrapping_sub(1)).map_or(row_start, |before| before + 1);
+                    *field = Span { start, length: ends[position] - start };
+                }
+                *line = Span { start: row_start, length: ends[self.width - 1] - row_start };
+                row_start = ends[stride - 1] + 1;
+            }
+            (start, mark) = (last as usize + 1, mark + marks.len());
+        }
+        (start, mark)
+    }
+
+    /// How many rows from `start` are plain and end with `line_end`, up to a number that stays in the cache.
+    #[inline(always)]
+    fn count_plain_rows(&self, block: &[u8], start: usize, mark: usize, line_end: &[u8]) -> usize {
+        let (inner, mut end) = (self.width - 1, start);
+        let rows = || self.marks[mark..].chunks_exact(inner + line_end.len()).take(256);
+        let mut looks_plain = |ends: &&[u32]| {
+            let (last_field_end, next) = (ends[inner] as usize, ends[ends.len() - 1] as usize + 1);
+            let looks_plain = block[last_field_end] == line_end[0]
+                && after_line_end(block, last_field_end) == next
+                && ends[0] as usize > end
+                && block[end] != b' ';
+            end = if looks_plain { next } else { end };
+            looks_plain
+        };
+        let count = rows().take_while(&mut looks_plain).count();
+        // One count shows that every other mark is a delimiter.
+        if count > 4 && memchr_iter(self.delimiter, &block[start..end]).count() == count * inner {
+            return count;
+        }
+        let has_only_delimiters =
+            |ends: &&[u32]| ends[..inner].iter().all(|&end| block[end as usize] == self.delimiter);
+        rows().take(count).take_while(has_only_delimiters).count()
     }
 
     /// Fills `fields` with the row at `start`. Returns where the row ends, the mark there, and what is wrong.
@@ -216,7 +257,7 @@ impl Csv {
                     let is_escaped =
                         self.unescapes_formulas && inner.starts_with(b"'") && looks_like_formula(inner);
                     let inner = &inner[usize::from(is_escaped)..];
-                    if scan::find_short(inner, b'"').is_some() {
+                    if scan::find(inner, |byte| byte == b'"').is_some() {
                         self.unquoted.clear();
                         inner.replace_into(b"\"\"", b"\"", &mut self.unquoted);
                         records.push_field(&self.unquoted);
@@ -301,17 +342,12 @@ fn likely_delimiter(text: &[u8]) -> u8 {
 fn end_of_quoted(text: &[u8], open: usize) -> Option<usize> {
     let mut from = open + 1;
     loop {
-        from += scan::find_short(&text[from..], b'"')? + 1;
+        from += scan::find(&text[from..], |byte| byte == b'"')? + 1;
         if text.get(from) != Some(&b'"') {
             return Some(from);
         }
         from += 1;
     }
-}
-
-#[inline(always)]
-fn after_line_end(text: &[u8], end: usize) -> usize {
-    if text[end..].starts_with(b"\r\n") { end + 2 } else { text.len().min(end + 1) }
 }
 
 fn unquote(field: &[u8]) -> Vec<u8> {

@@ -3,7 +3,9 @@
 use anyhow::{Result, ensure};
 
 use super::columns::{Delimiter, OutputNames, looks_like_formula};
-use crate::{FieldKind, OutputFormat, Row, Setup, scan};
+use crate::output::Size;
+use crate::scan::Filler;
+use crate::{FieldKind, OutputFormat, Row, Rows, Setup, scan};
 
 /// CSV with a header, which [`Csv`](super::Csv) reads back unchanged.
 ///
@@ -29,46 +31,75 @@ impl OutputFormat for CsvOutput {
 
     fn header(&mut self, first: Row<'_>, out: &mut Vec<u8>) -> Result<()> {
         if self.has_header {
-            self.line(self.names.of(first)?.iter().map(|name| (name.as_bytes(), FieldKind::Text)), out);
+            let names = self.names.of(first)?;
+            let size = Size { text: names.iter().map(String::len).sum(), fields: names.len(), rows: 1 };
+            let fields = names.iter().map(|name| (name.as_bytes(), FieldKind::Text));
+            scan::fill(out, most(size), |out| self.line(fields, out));
         }
         Ok(())
     }
 
     fn write(&mut self, row: Row<'_>, out: &mut Vec<u8>) -> Result<()> {
-        let fields = row.fields().len();
-        let width = *self.width.get_or_insert(fields);
-        ensure!(
-            fields == width,
-            "CSV rows need one width, but the job wrote {width} fields and then {fields}"
-        );
-        self.line(row.fields().map(|field| (field.bytes, field.kind)), out);
-        Ok(())
+        self.append([row], row.size(), out)
+    }
+
+    fn write_all(&mut self, rows: Rows<'_>, out: &mut Vec<u8>) -> Result<()> {
+        self.append(rows.iter(), rows.size(), out)
     }
 }
 
 impl CsvOutput {
-    #[inline]
-    fn line<'a>(&self, fields: impl Iterator<Item = (&'a [u8], FieldKind)>, out: &mut Vec<u8>) {
-        for (index, (text, kind)) in fields.enumerate() {
-            if index > 0 {
-                out.push(self.delimiter);
+    #[inline(always)]
+    fn append<'a>(
+        &mut self,
+        rows: impl IntoIterator<Item = Row<'a>>,
+        size: Size,
+        out: &mut Vec<u8>,
+    ) -> Result<()> {
+        scan::fill(out, most(size), |out| {
+            for row in rows {
+                let fields = row.fields().len();
+                let width = *self.width.get_or_insert(fields);
+                ensure!(
+                    fields == width,
+                    "CSV rows need one width, but the job wrote {width} fields and then {fields}"
+                );
+                self.line(row.fields().map(|field| (field.bytes, field.kind)), out);
             }
+            Ok(())
+        })
+    }
+
+    #[inline(always)]
+    fn line<'a>(&self, fields: impl Iterator<Item = (&'a [u8], FieldKind)>, out: &mut Filler) {
+        let delimiter = self.delimiter;
+        let is_special = move |byte| (byte == delimiter) | (byte == b'"') | (byte == b'\n') | (byte == b'\r');
+        for (index, (text, kind)) in fields.enumerate() {
+            out.byte_if(index > 0, delimiter);
             let is_formula = self.escapes_formulas && kind == FieldKind::Text && looks_like_formula(text);
 
             // Quotes on a blank first field keep the row from being read as a blank line.
-            let is_blank_start = index == 0 && text.trim_ascii().is_empty();
-            if !(is_formula || is_blank_start || scan::holds_any(text, [self.delimiter, b'"', b'\n', b'\r']))
-            {
-                scan::append(out, text);
+            let is_blank_start = index == 0 && text.iter().all(u8::is_ascii_whitespace);
+            if !(is_formula || is_blank_start || scan::find(text, is_special).is_some()) {
+                out.put(text);
                 continue;
             }
-            out.extend_from_slice(if is_formula { b"\"'" } else { b"\"" });
-            for piece in text.split_inclusive(|&byte| byte == b'"') {
-                out.extend_from_slice(piece);
-                out.extend(piece.last().filter(|&&byte| byte == b'"'));
+            out.byte(b'"');
+            out.byte_if(is_formula, b'\'');
+            let mut rest = text;
+            while let Some(quote) = scan::find(rest, |byte| byte == b'"') {
+                out.put(&rest[..=quote]);
+                out.byte(b'"');
+                rest = &rest[quote + 1..];
             }
-            out.push(b'"');
+            out.put(rest);
+            out.byte(b'"');
         }
-        out.push(b'\n');
+        out.byte(b'\n');
     }
+}
+
+/// Each byte may be doubled, and each field gain a delimiter, quotes and an apostrophe.
+fn most(size: Size) -> usize {
+    size.text * 2 + size.fields * 4 + size.rows
 }

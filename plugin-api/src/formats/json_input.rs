@@ -4,12 +4,12 @@ use std::borrow::Cow;
 use std::fmt;
 
 use anyhow::Result;
-use memchr::memchr;
+use memchr::memchr2;
 use serde::Deserialize;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::json_flat;
+use super::json_alike::AlikeRows;
 use crate::{Framing, InputFormat, Records, Setup, scan};
 
 /// One JSON object per line. The fields are its members' values: strings without their quotes and escapes,
@@ -19,7 +19,6 @@ use crate::{Framing, InputFormat, Records, Setup, scan};
 #[derive(Default)]
 pub struct JsonLines {
     wanted: Vec<String>,
-    quotes: Vec<u32>,
 }
 
 impl InputFormat for JsonLines {
@@ -31,79 +30,93 @@ impl InputFormat for JsonLines {
     }
 
     fn parse(&mut self, block: &[u8], records: &mut Records) -> Result<()> {
-        let (mut members, checked) = (Vec::new(), str::from_utf8(block).ok());
-        let is_control = |byte: u8| (byte < b' ') & (byte != b'\n') & (byte != b'\r');
-        let flat_text = checked.filter(|_| !block.iter().fold(false, |any, &byte| any | is_control(byte)));
-        scan::positions(block, [b'"'], &mut self.quotes);
-        let (mut later_quotes, mut backslash) = (&self.quotes[..], memchr(b'\\', block));
-
-        scan::lines(block, |range| {
-            let quotes;
-            (quotes, later_quotes) = later_quotes
-                .split_at(later_quotes.iter().take_while(|&&at| (at as usize) < range.end).count());
-            let (line, has_escape) = (&block[range.clone()], backslash.is_some_and(|at| at < range.end));
-            if has_escape {
-                backslash = memchr(b'\\', &block[range.end..]).map(|at| range.end + at);
-            }
-            let flat = flat_text.filter(|_| !has_escape);
-            let read = match flat
-                .and_then(|text| json_flat::read(text, range.start, range.end, quotes, &mut members))
-            {
-                Some(()) => Ok(()),
-                None if line.trim_ascii().is_empty() => return records.skip_blank_row(),
-                None => match checked.map(|block| &block[range]).or_else(|| str::from_utf8(line).ok()) {
-                    Some(text) => read_members(text, &mut members),
-                    None => {
-                        return records.reject(
-                            line,
-                            "the row is not UTF-8; name its encoding with -D input.encoding=NAME",
-                        );
-                    }
-                },
+        let (mut alike, mut members, mut positions) = (AlikeRows::default(), Vec::new(), Vec::new());
+        let (mut start, checked) = (0, str::from_utf8(block).ok());
+        while start < block.len() {
+            let end = checked.and_then(|text| alike.read(text, start));
+            let line = &block[start..end.unwrap_or_else(|| line_end(block, start))];
+            start = scan::after_line_end(block, start + line.len());
+            let pushed = if end.is_some() {
+                if alike.take_new_names() {
+                    self.locate(&alike.members, &mut positions);
+                }
+                self.push_fields(&alike.members, &positions, records)
+            } else if line.trim_ascii().is_empty() {
+                records.skip_blank_row();
+                continue;
+            } else if let Ok(text) = str::from_utf8(line) {
+                alike.forget();
+                read_members(text, &mut members).and_then(|()| {
+                    self.locate(&members, &mut positions);
+                    self.push_fields(&members, &positions, records)
+                })
+            } else {
+                records.reject(line, "the row is not UTF-8; name its encoding with -D input.encoding=NAME");
+                continue;
             };
-            match read.and_then(|()| self.push_fields(&members, records)) {
+            match pushed {
                 Ok(()) => records.push(line),
                 Err(error) => {
                     let cause = error.to_string().replace("line 1 column", "column");
                     records.reject(line, format_args!("the row is not one JSON object: {cause}"));
                 }
             }
-        });
+        }
         Ok(())
     }
+}
+
+pub(super) fn line_end(text: &[u8], from: usize) -> usize {
+    memchr2(b'\n', b'\r', &text[from..]).map_or(text.len(), |length| from + length)
 }
 
 /// Each name, and its value as JSON.
 pub(super) type Members<'a> = Vec<(Cow<'a, [u8]>, &'a str)>;
 
 impl JsonLines {
-    fn push_fields(&self, members: &Members, records: &mut Records) -> serde_json::Result<()> {
+    /// Finds which member each wanted column is, if it is not a nested one.
+    fn locate(&self, members: &Members, positions: &mut Vec<Option<usize>>) {
+        positions.clear();
+        positions.extend(self.wanted.iter().map(|path| position(members, path)));
+    }
+
+    #[inline(always)]
+    fn push_fields(
+        &self,
+        members: &Members,
+        positions: &[Option<usize>],
+        records: &mut Records,
+    ) -> serde_json::Result<()> {
         if self.wanted.is_empty() {
             return members.iter().try_for_each(|(_, value)| push_value(value, records));
         }
-        self.wanted.iter().try_for_each(|path| push_value(find(members, path).unwrap_or("null"), records))
+        for (path, position) in self.wanted.iter().zip(positions) {
+            let value = position.map(|position| members[position].1).or_else(|| find_nested(members, path));
+            push_value(value.unwrap_or("null"), records)?;
+        }
+        Ok(())
     }
 }
 
-/// The last member of that name; failing that, one in another case; failing that, a nested one.
-fn find<'a>(members: &Members<'a>, path: &str) -> Option<&'a str> {
-    let exact = members.iter().rfind(|(name, _)| scan::equal(name, path.as_bytes()));
-    if let Some((_, value)) =
-        exact.or_else(|| members.iter().rfind(|(name, _)| name.eq_ignore_ascii_case(path.as_bytes())))
-    {
-        return Some(value);
-    }
-    let (outer, rest) = path.split_once('.')?;
-    let mut inner = Vec::new();
-    read_members(find(members, outer)?, &mut inner).ok()?;
-    find(&inner, rest)
+/// The last member of that name; failing that, one in another case.
+fn position(members: &Members, name: &str) -> Option<usize> {
+    let exact = members.iter().rposition(|(other, _)| scan::equal(other, name.as_bytes()));
+    exact.or_else(|| members.iter().rposition(|(other, _)| other.eq_ignore_ascii_case(name.as_bytes())))
 }
 
-#[inline]
+fn find_nested<'a>(members: &Members<'a>, path: &str) -> Option<&'a str> {
+    let ((outer, rest), mut inner) = (path.split_once('.')?, Vec::new());
+    read_members(members[position(members, outer)?].1, &mut inner).ok()?;
+    position(&inner, rest).map(|position| inner[position].1).or_else(|| find_nested(&inner, rest))
+}
+
+#[inline(always)]
 fn push_value(json: &str, records: &mut Records) -> serde_json::Result<()> {
     match json.as_bytes() {
         b"null" => records.push_missing_field(),
-        [b'"', text @ .., b'"'] if scan::find_short(text, b'\\').is_none() => records.push_field(text),
+        [b'"', text @ .., b'"'] if scan::find(text, |byte| byte == b'\\').is_none() => {
+            records.push_field(text)
+        }
         [b'"', ..] => records.push_field(serde_json::from_str::<String>(json)?.as_bytes()),
         other => records.push_field(other),
     }

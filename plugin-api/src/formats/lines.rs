@@ -4,6 +4,7 @@ use anyhow::{Result, bail};
 use bstr::ByteSlice;
 use memchr::{memchr2, memchr3};
 
+use crate::output::Size;
 use crate::{Framing, InputFormat, OutputFormat, Records, Row, Rows, scan};
 
 /// One record per line. LF, CRLF and a lone CR each end a line.
@@ -33,7 +34,7 @@ impl InputFormat for KeyValue {
             if line.is_empty() {
                 return records.skip_blank_row();
             }
-            let tab = scan::find_short(line, b'\t').unwrap_or(line.len());
+            let tab = scan::find(line, |byte| byte == b'\t').unwrap_or(line.len());
             records.push_field(&line[..tab]);
             records.push_field(&line[line.len().min(tab + 1)..]);
             records.push(line);
@@ -81,7 +82,7 @@ impl<const TABS_IN_KEYS: bool> OutputFormat for TabSeparated<TABS_IN_KEYS> {
                 );
             }
         }
-        append(row, out);
+        append([row], row.size(), out);
         Ok(())
     }
 
@@ -90,18 +91,20 @@ impl<const TABS_IN_KEYS: bool> OutputFormat for TabSeparated<TABS_IN_KEYS> {
         if memchr3(b'\n', b'\r', tab, rows.text()).is_some() {
             return rows.iter().try_for_each(|row| self.write(row, out));
         }
-        rows.iter().for_each(|row| append(row, out));
+        append(rows.iter(), rows.size(), out);
         Ok(())
     }
 }
 
 #[inline(always)]
-fn append(row: Row<'_>, out: &mut Vec<u8>) {
-    for (index, field) in row.fields().enumerate() {
-        if index > 0 {
-            out.push(b'\t');
+fn append<'a>(rows: impl IntoIterator<Item = Row<'a>>, size: Size, out: &mut Vec<u8>) {
+    scan::fill(out, size.text + size.fields + size.rows, |out| {
+        for row in rows {
+            for (index, field) in row.fields().enumerate() {
+                out.byte_if(index > 0, b'\t');
+                out.put(field.bytes);
+            }
+            out.byte(b'\n');
         }
-        scan::append(out, field.bytes);
-    }
-    out.push(b'\n');
+    });
 }

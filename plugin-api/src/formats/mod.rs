@@ -11,7 +11,7 @@
 mod columns;
 mod csv_input;
 mod csv_output;
-mod json_flat;
+mod json_alike;
 mod json_input;
 mod json_output;
 mod lines;

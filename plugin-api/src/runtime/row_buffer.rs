@@ -32,7 +32,7 @@ pub(crate) enum FieldError {
 }
 
 impl RowBuffer {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<(), FieldError> {
         match value.serialize(&mut *self) {
             Err(FieldError::Nested) => self.push_json(value),
@@ -40,13 +40,13 @@ impl RowBuffer {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push_text(&mut self, text: &[u8]) {
         scan::append(&mut self.text, text);
         self.end_field(FieldKind::Text);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn end_row(&mut self) {
         self.row_ends.push(self.fields.len() as u32);
     }
@@ -77,7 +77,7 @@ impl RowBuffer {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn end_field(&mut self, kind: FieldKind) {
         self.fields.push(FieldEnd {
             end: self.text.len() as u32,
@@ -89,8 +89,7 @@ impl RowBuffer {
 
     #[inline]
     fn literal(&mut self, text: &str) -> Result<(), FieldError> {
-        // A call to `memcpy` costs more than these few bytes.
-        text.bytes().for_each(|byte| self.text.push(byte));
+        scan::append(&mut self.text, text.as_bytes());
         self.end_field(FieldKind::Literal);
         Ok(())
     }
@@ -161,12 +160,12 @@ impl ser::Serializer for &mut RowBuffer {
         self.serialize_str(character.encode_utf8(&mut [0; 4]))
     }
 
-    #[inline]
+    #[inline(always)]
     fn serialize_str(self, text: &str) -> Result<(), FieldError> {
         self.serialize_bytes(text.as_bytes())
     }
 
-    #[inline]
+    #[inline(always)]
     fn serialize_bytes(self, text: &[u8]) -> Result<(), FieldError> {
         self.push_text(text);
         Ok(())

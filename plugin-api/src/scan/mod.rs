@@ -1,6 +1,7 @@
 //! Finding words, lines and delimiters, 64 bytes at a time.
 #![allow(unsafe_code)]
 
+mod filler;
 mod portable;
 mod short;
 #[cfg(test)]
@@ -10,8 +11,14 @@ mod x86;
 
 use std::ops::Range;
 
-pub use short::{append, equal, first_16, loose_32, prefetch, utf8};
-pub(crate) use short::{find_short, holds_any};
+pub(crate) use filler::Filler;
+pub(crate) use filler::fill;
+#[cfg(not(target_arch = "x86_64"))]
+pub(crate) use portable::matching_slots;
+use portable::zero_padded;
+pub use short::{SPARE, append, equal, find, first_16, prefetch, put, utf8};
+#[cfg(target_arch = "x86_64")]
+pub(crate) use x86::matching_slots;
 
 /// The runs of bytes between ASCII white space: space, tab, LF, VT, FF and CR.
 ///
@@ -44,6 +51,12 @@ pub fn lines(text: &[u8], mut each: impl FnMut(Range<usize>)) {
     if start < text.len() {
         each(start..text.len());
     }
+}
+
+/// Where the next line starts, when one ends at `end`.
+#[inline(always)]
+pub(crate) fn after_line_end(text: &[u8], end: usize) -> usize {
+    if text[end..].starts_with(b"\r\n") { end + 2 } else { text.len().min(end + 1) }
 }
 
 /// The length of the whole lines that `text` starts with, when more text may follow.
@@ -167,11 +180,4 @@ fn list_bits(text: &[u8], mask: impl Fn(&[u8; 64]) -> u64, found: &mut Vec<u32>)
     }
     add(chunks.len() * 64, mask(&zero_padded(tail)) & ((1 << tail.len()) - 1));
     *found = list;
-}
-
-#[inline(never)]
-fn zero_padded(tail: &[u8]) -> [u8; 64] {
-    let mut chunk = [0; 64];
-    chunk[..tail.len()].copy_from_slice(tail);
-    chunk
 }

@@ -16,61 +16,74 @@ pub fn first_16(bytes: &[u8]) -> u128 {
     portable::first_16(bytes)
 }
 
+/// A slice of up to this length is copied with no branch on its length, by copying this much.
+#[doc(hidden)]
+pub const SPARE: usize = 64;
+
 /// `out.extend_from_slice(bytes)`, without a call to `memcpy` when `bytes` is short.
 #[inline(always)]
 pub fn append(out: &mut Vec<u8>, bytes: &[u8]) {
-    let Some(loose) = loose_32(bytes) else { return out.extend_from_slice(bytes) };
-    let length = out.len() + bytes.len();
-    out.extend_from_slice(&loose);
-    out.truncate(length);
+    #[cfg(target_arch = "x86_64")]
+    if bytes.len() <= SPARE
+        && let Some(vectors) = x86::loose::<4>(bytes)
+    {
+        let length = out.len() + bytes.len();
+        out.extend_from_slice(bytemuck::bytes_of(&vectors));
+        return out.truncate(length);
+    }
+    out.extend_from_slice(bytes);
 }
 
-/// `bytes` and then anything, if they are short and that takes no branch on their length.
+/// Copies `bytes` to the front of `target`, and may overwrite the rest of its first [`SPARE`] bytes.
 #[doc(hidden)]
 #[inline(always)]
-pub fn loose_32(bytes: &[u8]) -> Option<[u8; 32]> {
+pub fn put(target: &mut [u8], bytes: &[u8]) {
     #[cfg(target_arch = "x86_64")]
-    return x86::loose_32(bytes);
-    #[cfg(not(target_arch = "x86_64"))]
-    bytes.try_into().ok()
+    if bytes.len() <= SPARE
+        && let Some(target) = target.first_chunk_mut::<SPARE>()
+        && let Some(vectors) = x86::loose::<4>(bytes)
+    {
+        return *target = bytemuck::cast(vectors);
+    }
+    target[..bytes.len()].copy_from_slice(bytes);
 }
 
 /// `left == right`, without a call to `memcmp` when they are short or differ early.
 #[doc(hidden)]
 #[inline(always)]
 pub fn equal(left: &[u8], right: &[u8]) -> bool {
-    (left.len() == right.len()) & (first_16(left) == first_16(right)) && (left.len() <= 16 || left == right)
-}
-
-/// `memchr`, without a call when the match or the end is within 16 bytes.
-#[inline(always)]
-pub(crate) fn find_short(bytes: &[u8], wanted: u8) -> Option<usize> {
-    const ONES: u128 = u128::from_ne_bytes([1; 16]);
-    // A byte that is zero borrows, and the lowest such mark is exact.
-    let differences = first_16(bytes) ^ (ONES * u128::from(wanted));
-    let at = (differences.wrapping_sub(ONES) & !differences & ONES << 7).trailing_zeros() as usize / 8;
-    if at < 16 || bytes.len() <= 16 {
-        return (at < bytes.len()).then_some(at);
+    #[cfg(target_arch = "x86_64")]
+    if let Some(differences) = x86::loose_differences(left, right) {
+        let agreed = differences.trailing_zeros() as usize;
+        return (left.len() == right.len()) & (agreed >= left.len().min(32))
+            && (left.len() <= 32 || left == right);
     }
-    memchr::memchr(wanted, bytes)
+    left == right
 }
 
-/// Whether any byte of `text` is one of `wanted`, none of which may be zero.
+/// The position of the first byte that passes `test`, with one branch for each 32 bytes instead of one for each byte.
+/// `test` may also be called with other values, and is fast if it only compares and has no `&&` or `||`.
+///
+/// ```
+/// assert_eq!(plugin_api::scan::find(b"pear;12", |byte| byte == b';'), Some(4));
+/// ```
 #[inline(always)]
-pub(crate) fn holds_any<const N: usize>(text: &[u8], wanted: [u8; N]) -> bool {
-    // The fixed length makes this a few vector compares.
-    text.chunks(16).any(|chunk| {
-        let bytes = first_16(chunk).to_le_bytes();
-        wanted
-            .into_iter()
-            .fold(false, |any, wanted| any | bytes.iter().fold(false, |any, &byte| any | (byte == wanted)))
-    })
+pub fn find(bytes: &[u8], test: impl Fn(u8) -> bool) -> Option<usize> {
+    let mut start = 0;
+    #[cfg(target_arch = "x86_64")]
+    while let Some(mask) = x86::loose_mask(&bytes[start..], &test) {
+        if mask != 0 || start + 32 >= bytes.len() {
+            return Some(start + mask.trailing_zeros() as usize).filter(|&at| at < bytes.len());
+        }
+        start += 32;
+    }
+    portable::find(&bytes[start..], test).map(|at| start + at)
 }
 
-/// `str::from_utf8(bytes)`, without a call when they are short and ASCII.
+/// `str::from_utf8(bytes)`, without a call when they are ASCII.
 #[inline(always)]
 pub fn utf8(bytes: &[u8]) -> Result<&str, std::str::Utf8Error> {
-    if bytes.len() <= 16 && first_16(bytes) & u128::from_ne_bytes([0x80; 16]) == 0 {
+    if find(bytes, |byte| !byte.is_ascii()).is_none() {
         // SAFETY: ASCII is UTF-8.
         return Ok(unsafe { str::from_utf8_unchecked(bytes) });
     }

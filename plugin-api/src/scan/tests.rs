@@ -36,7 +36,17 @@ proptest! {
         for start in 0..text.len() {
             let piece = &text[start..text.len().min(start + start % 40)];
             prop_assert_eq!(first_16(piece), portable::first_16(piece));
-            prop_assert_eq!(find_short(piece, text[0]), memchr::memchr(text[0], piece));
+            for piece in [piece, &text[start..]] {
+                prop_assert_eq!(find(piece, |byte| byte == text[0]), memchr::memchr(text[0], piece));
+            }
+            let (piece, mut target) = (&text[start..text.len().min(start + start % 80)], [0; 80]);
+            put(&mut target, piece);
+            prop_assert_eq!(&target[..piece.len()], piece);
+            prop_assert_eq!(portable::find(&text[start..], |byte| byte == 0), memchr::memchr(0, &text[start..]));
+            let mut other = [piece, b"a"].concat();
+            prop_assert!(equal(piece, &other[..piece.len()]) && !equal(piece, &other));
+            other[start % (piece.len() + 1)] ^= 1;
+            prop_assert_eq!(equal(piece, &other[..piece.len()]), other.starts_with(piece));
             let mut joined = vec![7];
             append(&mut joined, piece);
             prop_assert_eq!(joined, [&[7], piece].concat());
@@ -44,6 +54,8 @@ proptest! {
         }
         if let Some(chunk) = text.first_chunk() {
             prop_assert_eq!(space_mask(chunk), portable::spaces(chunk));
+            let slots = bytemuck::pod_read_unaligned(&chunk[..16]);
+            prop_assert_eq!(matching_slots(slots, 3, 1), portable::matching_slots(slots, 3, 1));
         }
     }
 }

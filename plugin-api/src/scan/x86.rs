@@ -37,23 +37,61 @@ pub fn spaces(chunk: &[u8; 64]) -> u64 {
     mask
 }
 
+/// `16 * N` bytes: those of `bytes` and then anything. `None` if that could fault.
 #[inline(always)]
-pub fn loose_32(bytes: &[u8]) -> Option<[u8; 32]> {
-    if !(1..=32).contains(&bytes.len()) || bytes.as_ptr().addr() % 4096 > 4096 - 32 {
+pub fn loose<const N: usize>(bytes: &[u8]) -> Option<[__m128i; N]> {
+    if bytes.is_empty() || bytes.as_ptr().addr() % 4096 > 4096 - 16 * N {
         return None;
     }
-    let (low, high): (__m128i, __m128i);
-    // SAFETY: As in `first_16`. Any 32 bytes are a valid array.
+    let mut vectors = [bytemuck::Zeroable::zeroed(); N];
+    for (index, vector) in vectors.iter_mut().enumerate() {
+        // SAFETY: As in `first_16`.
+        unsafe {
+            std::arch::asm!(
+                "movdqu {vector}, [{start}]",
+                start = in(reg) bytes.as_ptr().wrapping_add(16 * index),
+                vector = out(xmm_reg) *vector,
+                options(pure, readonly, nostack, preserves_flags),
+            );
+        }
+    }
+    Some(vectors)
+}
+
+/// A bit for each of the first 32 bytes that passes `test`. Those past the end of `bytes` are anything.
+#[inline(always)]
+pub fn loose_mask(bytes: &[u8], test: impl Fn(u8) -> bool) -> Option<u32> {
+    let half = |vector: __m128i| {
+        // The compiler vectorises this loop, but would not gather its results with one instruction.
+        let mut flags: [u8; 16] = bytemuck::cast(vector);
+        for flag in &mut flags {
+            *flag = u8::from(test(*flag)).wrapping_neg();
+        }
+        // SAFETY: Every x86-64 processor has SSE2.
+        unsafe { _mm_movemask_epi8(bytemuck::cast(flags)) as u32 }
+    };
+    let [low, high] = loose(bytes)?;
+    Some(half(low) | half(high) << 16)
+}
+
+/// A bit for each of the first 32 bytes that differ. Those past the end of either slice are anything.
+#[inline(always)]
+pub fn loose_differences(left: &[u8], right: &[u8]) -> Option<u32> {
+    let (left, right) = (loose::<2>(left)?, loose::<2>(right)?);
+    // SAFETY: Every x86-64 processor has SSE2.
+    let half = |index: usize| unsafe { _mm_movemask_epi8(_mm_cmpeq_epi8(left[index], right[index])) as u32 };
+    Some(!(half(0) | half(1) << 16))
+}
+
+#[inline(always)]
+pub fn matching_slots(slots: [u32; 4], mask: u32, tag: u32) -> u32 {
+    // SAFETY: Every x86-64 processor has SSE2.
     unsafe {
-        std::arch::asm!(
-            "movdqu {low}, [{start}]",
-            "movdqu {high}, [{start} + 16]",
-            start = in(reg) bytes.as_ptr(),
-            low = out(xmm_reg) low,
-            high = out(xmm_reg) high,
-            options(pure, readonly, nostack, preserves_flags),
-        );
-        Some(std::mem::transmute::<[__m128i; 2], [u8; 32]>([low, high]))
+        let slots: __m128i = bytemuck::cast(slots);
+        let tags = _mm_and_si128(slots, _mm_set1_epi32(mask as i32));
+        let matches = _mm_and_si128(slots, _mm_cmpeq_epi32(tags, _mm_set1_epi32(tag as i32)));
+        let halves = _mm_or_si128(matches, _mm_shuffle_epi32::<0b01_00_11_10>(matches));
+        _mm_cvtsi128_si32(_mm_or_si128(halves, _mm_shuffle_epi32::<1>(halves))) as u32
     }
 }
 

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use memmap2::MmapMut;
 use plugin_api::abi::entries::{self, Bounds};
-use plugin_api::scan::prefetch;
+use plugin_api::scan::{SPARE, prefetch};
 
 use super::sort::{self, Item, offset, shared_length};
 use super::{Entry, Sequence};
@@ -12,7 +12,7 @@ use crate::memory::map_pages;
 /// Each entry needs room for its item, and for a copy while sorting.
 pub const ENTRY_OVERHEAD: usize = 2 * size_of::<Item>();
 /// A new sequence number starts at a multiple of this, so an entry's offset tells its number.
-const GRANULE: usize = 1 << 10;
+const GRANULE: usize = 4 << 10;
 /// Skipping a shorter stem does not repay checking it, and a longer one is rare.
 const STEM_LENGTHS: std::ops::Range<usize> = 4..1024;
 
@@ -83,10 +83,9 @@ impl SortBuffer {
     /// buffer. All must have their sequence numbers.
     #[inline(always)]
     pub fn drain_sorted(&mut self, mut take: impl FnMut(Entry<'_>, bool) -> Result<()>) -> Result<()> {
-        const STRETCH: usize = 32;
         let count = std::mem::take(&mut self.count);
-        // The last byte of an entry of the mean size, up to the three cache lines that are asked for.
-        let reach = (std::mem::take(&mut self.used) / count.max(1)).clamp(1, 128) - 1;
+        // The last byte that copying an entry of the mean size reads, up to the three cache lines that are asked for.
+        let reach = (std::mem::take(&mut self.used) / count.max(1)).clamp(SPARE, 128) - 1;
         let items_start = self.pages.len() - count * ENTRY_OVERHEAD;
         let (data, items) = self.pages.split_at_mut(items_start);
         let (scratch, items) = bytemuck::cast_slice_mut::<u8, Item>(items).split_at_mut(count);
@@ -94,19 +93,15 @@ impl SortBuffer {
         sort::load(&mut items[..std::mem::take(&mut self.stale)], data, self.stem.len());
         sort::sort(items, scratch, data, self.stem.len());
 
-        let (mut previous, mut ahead) = (Item::MAX, items.chunks(STRETCH).skip(1));
-        for stretch in items.chunks(STRETCH) {
-            // In a loop of their own, the page walks overlap.
-            for &item in ahead.next().unwrap_or_default() {
-                let entry = data.as_ptr().wrapping_add(offset(item));
+        let (mut previous, sequences) = (Item::MAX, &self.sequences[..]);
+        for (index, &item) in items.iter().enumerate() {
+            if let Some(&ahead) = items.get(index + sort::AHEAD) {
+                let entry = data.as_ptr().wrapping_add(offset(ahead));
                 [0, reach / 2, reach].into_iter().for_each(|at| prefetch(entry.wrapping_add(at)));
             }
-            for &item in stretch {
-                let (sequence, bounds) =
-                    (self.sequences[offset(item) / GRANULE], Bounds::at(data, offset(item)));
-                take(Entry { sequence, bytes: data, bounds }, sort::ties(item, previous))?;
-                previous = item;
-            }
+            let (sequence, bounds) = (sequences[offset(item) / GRANULE], Bounds::at(data, offset(item)));
+            take(Entry { sequence, bytes: data, bounds }, sort::ties(item, previous))?;
+            previous = item;
         }
         self.sequences.clear();
         Ok(())

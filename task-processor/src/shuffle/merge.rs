@@ -8,7 +8,7 @@ use anyhow::Result;
 use plugin_api::abi::entries::{self, Bounds};
 use plugin_api::scan::{first_16, prefetch};
 
-use super::sort::shared_length;
+use super::sort::{self, shared_length};
 use super::{Entry, KeyRange, Run, Sequence};
 
 /// All that orders a cursor's entry, unless its key is long: the key's bytes from where the range's keys can differ,
@@ -25,6 +25,8 @@ pub struct Merge<'a> {
     tree: Vec<Head>,
     /// Whether the winner's entry has been lent, so that its cursor must move first.
     is_lent: bool,
+    /// Until one comes, heads alone decide.
+    has_long_keys: bool,
     scratch: Vec<u8>,
 }
 
@@ -69,8 +71,15 @@ impl<'a> Merge<'a> {
                 heads.push(head);
             }
         }
-        let mut merge =
-            Merge { shape, tree: vec![EXHAUSTED; cursors.len().max(1)], cursors, is_lent: false, scratch };
+        let has_long_keys = heads.iter().any(|&head| shape.is_long(head));
+        let mut merge = Merge {
+            has_long_keys,
+            shape,
+            tree: vec![EXHAUSTED; cursors.len().max(1)],
+            cursors,
+            is_lent: false,
+            scratch,
+        };
         if !heads.is_empty() {
             merge.tree[0] = merge.play(1, &heads);
         }
@@ -89,14 +98,12 @@ impl<'a> Merge<'a> {
         if self.is_lent {
             let index = cursor_of(best);
             best = self.cursors[index].advance(&self.shape, &mut self.scratch)? | index as Head;
-            let mut node = (index + self.tree.len()) / 2;
-            while node > 0 {
-                let other = self.tree[node];
-                let other_wins = self.precedes(other, best);
-                self.tree[node] = select_unpredictable(other_wins, best, other);
-                best = select_unpredictable(other_wins, other, best);
-                node /= 2;
-            }
+            self.has_long_keys |= self.shape.is_long(best) && best != EXHAUSTED;
+            best = if self.has_long_keys {
+                self.replay::<true>(index, best)
+            } else {
+                self.replay::<false>(index, best)
+            };
             self.tree[0] = best;
         }
         let cursor = self.cursors.get(cursor_of(best));
@@ -105,38 +112,47 @@ impl<'a> Merge<'a> {
         Ok(cursor.map(|cursor| Entry { sequence, bytes: &cursor.block, bounds: cursor.entry }))
     }
 
+    /// Takes cursor `index`'s new head up the tree, and returns the winner.
+    #[inline(always)]
+    fn replay<const MAY_TIE: bool>(&mut self, index: usize, mut best: Head) -> Head {
+        let (tree, mut node) = (&mut self.tree[..], (index + self.cursors.len()) / 2);
+        while node > 0 {
+            let other = tree[node];
+            if MAY_TIE && self.shape.ties(other, best) {
+                (best, tree[node]) = order_in_full(other, best, &self.cursors, &self.shape);
+            } else {
+                (best, tree[node]) = sort::in_order(other < best, other, best);
+            }
+            node /= 2;
+        }
+        best
+    }
+
     /// Fills the tree under `node`, and returns its winner.
     fn play(&mut self, node: usize, heads: &[Head]) -> Head {
         if let Some(leaf) = node.checked_sub(heads.len()) {
             return heads[leaf];
         }
         let (left, right) = (self.play(2 * node, heads), self.play(2 * node + 1, heads));
-        let (winner, loser) = if self.precedes(left, right) { (left, right) } else { (right, left) };
+        let (winner, loser) = match self.shape.ties(left, right) {
+            true => order_in_full(left, right, &self.cursors, &self.shape),
+            false => (left.min(right), left.max(right)),
+        };
         self.tree[node] = loser;
         winner
     }
+}
 
-    #[inline(always)]
-    fn precedes(&self, left: Head, right: Head) -> bool {
-        // A long key's length has all its bits set, and so those of `undecided` are clear only for two that tie.
-        let (unit, difference) = (self.shape.length_unit, left ^ right);
-        let undecided = (difference >> 64) as u64
-            | difference as u64 & unit.wrapping_neg()
-            | !(left as u64) & (unit * LONG as u64);
-        if undecided == 0 { self.precedes_in_full(left, right) } else { left < right }
-    }
-
-    #[inline(never)]
-    fn precedes_in_full(&self, left: Head, right: Head) -> bool {
-        let rest = |head| {
-            let cursor = self.cursors.get(cursor_of(head))?;
-            Some(&cursor.entry.key(&cursor.block)[self.shape.shared + self.shape.key_bytes..])
-        };
-        match (rest(left), rest(right)) {
-            (Some(left_rest), Some(right_rest)) => (left_rest, left) < (right_rest, right),
-            _ => left < right,
-        }
-    }
+/// The winner and the loser of two heads that tie.
+#[inline(never)]
+fn order_in_full(left: Head, right: Head, cursors: &[Cursor], shape: &Shape) -> (Head, Head) {
+    let rest = |head| {
+        let cursor = cursors.get(cursor_of(head))?;
+        Some(&cursor.entry.key(&cursor.block)[shape.shared + shape.key_bytes..])
+    };
+    let left_wins =
+        rest(left).zip(rest(right)).map_or(left < right, |rests| (rests.0, left) < (rests.1, right));
+    sort::in_order(left_wins, left, right)
 }
 
 /// No cursor has the number that [`EXHAUSTED`] gives.
@@ -163,6 +179,21 @@ impl<'a> Shape<'a> {
     #[inline(always)]
     fn sequence_mask(&self) -> Sequence {
         ((self.length_unit - 1) >> CURSOR_BITS) as Sequence
+    }
+
+    #[inline(always)]
+    fn is_long(&self, head: Head) -> bool {
+        !(head as u64) & (self.length_unit * LONG as u64) == 0
+    }
+
+    /// Whether both keys are long, and agree as far as their heads go.
+    #[inline(always)]
+    fn ties(&self, left: Head, right: Head) -> bool {
+        let (unit, differences) = (self.length_unit, left ^ right);
+        (differences >> 64) as u64
+            | differences as u64 & unit.wrapping_neg()
+            | !(left as u64) & (unit * LONG as u64)
+            == 0
     }
 
     /// Without the cursor's number.

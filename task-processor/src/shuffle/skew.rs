@@ -23,14 +23,15 @@ pub struct HeavyKeys {
 
 impl HeavyKeys {
     #[inline(always)]
-    pub fn offer<'k>(&mut self, key: impl FnOnce() -> &'k [u8], bytes: u64) {
-        if bytes > self.floor {
-            self.insert(key(), bytes);
-        }
+    pub fn floor(&self) -> usize {
+        self.floor as usize
     }
 
-    #[cold]
-    fn insert(&mut self, key: &[u8], bytes: u64) {
+    pub fn offer(&mut self, key: &[u8], bytes: usize) {
+        if bytes <= self.floor() {
+            return;
+        }
+        let bytes = bytes as u64;
         let rank = self.keys.partition_point(|&(_, heavier)| heavier >= bytes);
         self.keys.insert(rank, (key[..key.len().min(SHOWN_BYTES)].to_vec(), bytes));
         self.keys.truncate(KEPT);

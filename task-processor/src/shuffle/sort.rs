@@ -14,6 +14,8 @@ pub type Item = u128;
 const ITEM_KEY_BYTES: usize = 11;
 /// Up to this many items are sorted by insertion.
 const SMALL: usize = 24;
+/// How many entries ahead memory is asked for.
+pub const AHEAD: usize = 16;
 
 #[inline(always)]
 pub fn item(key_rest: &[u8], offset: usize) -> Item {
@@ -56,11 +58,11 @@ pub fn sort(items: &mut [Item], scratch: &mut [Item], data: &[u8], depth: usize)
             for group in items[start..range.end].chunk_by(|&a, &b| ties(a, b)) {
                 if group.len() > 1 && (group[0] >> 32) as u8 as usize > ITEM_KEY_BYTES {
                     tied.push(start..start + group.len());
-                    fetch(&group[..group.len().min(STRETCH)], data, depth);
+                    fetch(&group[..group.len().min(AHEAD)], data, depth);
                     fetched += group.len();
                 }
                 start += group.len();
-                if fetched >= STRETCH {
+                if fetched >= AHEAD {
                     break;
                 }
             }
@@ -72,9 +74,6 @@ pub fn sort(items: &mut [Item], scratch: &mut [Item], data: &[u8], depth: usize)
         }
     }
 }
-
-/// How many entries' memory is asked for at once.
-const STRETCH: usize = 32;
 
 #[inline(always)]
 fn fetch(items: &[Item], data: &[u8], depth: usize) {
@@ -90,9 +89,7 @@ fn fetch(items: &[Item], data: &[u8], depth: usize) {
 pub fn load(items: &mut [Item], data: &[u8], depth: usize) -> bool {
     let mut differences = 0;
     for index in 0..items.len() {
-        if index % STRETCH == 0 && index + STRETCH < items.len() {
-            fetch(&items[index + STRETCH..items.len().min(index + 2 * STRETCH)], data, depth);
-        }
+        items.get(index + AHEAD).inspect(|&&ahead| fetch(&[ahead], data, depth));
         items[index] = item(&key_of(items[index], data)[depth..], offset(items[index]));
         differences |= items[index] ^ items[0];
     }
@@ -139,7 +136,7 @@ fn radix_sort(items: &mut [Item], scratch: &mut [Item], counts: &mut Vec<u32>) {
     let differences = items.iter().fold(0, |bits, item| bits | item ^ items[0]) >> 32;
     let Some(top_bit) = differences.checked_ilog2() else { return };
     // Text uses few of a byte's values, so the digit is wider than the count alone would call for.
-    let width = (items.len().ilog2() + 2).min(WIDEST);
+    let width = (items.len().ilog2() + 2).min(*WIDEST);
     let shift = 32 + (top_bit + 1).saturating_sub(width);
     // Loading the digit's bytes is cheaper than shifting 128 bits by a variable.
     let (byte, bit) = ((shift as usize / 8).min(12), shift - (shift / 8).min(12) * 8);
@@ -180,7 +177,7 @@ fn radix_sort(items: &mut [Item], scratch: &mut [Item], counts: &mut Vec<u32>) {
     insertion_sort(&mut items[small_start..]);
     counts.truncate(base);
 }
-const WIDEST: u32 = 16;
+static WIDEST: std::sync::LazyLock<u32> = std::sync::LazyLock::new(|| crate::knob("W", 11) as u32);
 
 /// An item that is one place out of order costs no branch.
 #[inline(always)]
@@ -188,8 +185,8 @@ fn insertion_sort(items: &mut [Item]) {
     let Some(mut largest) = items.first().copied() else { return };
     for index in 1..items.len() {
         let (item, mut place) = (items[index], index - 1);
-        let smaller = select_unpredictable(item < largest, item, largest);
-        largest = select_unpredictable(item < largest, largest, item);
+        let smaller;
+        (smaller, largest) = in_order(item < largest, item, largest);
         while place > 0 && smaller < items[place - 1] {
             items[place] = items[place - 1];
             place -= 1;
@@ -197,4 +194,16 @@ fn insertion_sort(items: &mut [Item]) {
         items[place] = smaller;
     }
     items[items.len() - 1] = largest;
+}
+
+/// The two as they are if `is_in_order`, and else swapped. The compiler may turn a choice between 128-bit numbers
+/// into a branch, so this one is between their halves.
+#[inline(always)]
+pub fn in_order(is_in_order: bool, left: u128, right: u128) -> (u128, u128) {
+    let half = |shift: u32| {
+        let (left, right) = ((left >> shift) as u64, (right >> shift) as u64);
+        [select_unpredictable(is_in_order, left, right), select_unpredictable(is_in_order, right, left)]
+    };
+    let (high, low) = (half(64).map(u128::from), half(0).map(u128::from));
+    (high[0] << 64 | low[0], high[1] << 64 | low[1])
 }

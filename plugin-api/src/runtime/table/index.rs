@@ -11,11 +11,12 @@ use memmap2::MmapMut;
 
 use super::key::PackedKey;
 use super::pages::map_pages;
+use crate::scan::{matching_slots, prefetch};
 
 pub(super) const MAX_ENTRIES: usize = 1 << 23;
 const NUMBER: u32 = MAX_ENTRIES as u32 - 1;
 
-pub(super) type Bucket = [u32; 4];
+type Bucket = [u32; 4];
 
 pub(super) struct Index {
     pages: MmapMut,
@@ -25,17 +26,8 @@ pub(super) struct Index {
 /// Where a key belongs.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Home {
-    pub(super) bucket: u32,
+    bucket: u32,
     tag: u32,
-}
-
-impl Home {
-    /// The number of the first entry in `bucket` that may have the key, or else at least [`MAX_ENTRIES`].
-    #[inline(always)]
-    pub(super) fn likely(self, bucket: Bucket) -> usize {
-        let [a, b, c, d] = bucket.map(|slot| slot ^ self.tag);
-        a.min(b).min(c.min(d)) as usize
-    }
 }
 
 impl Index {
@@ -54,8 +46,15 @@ impl Index {
     }
 
     #[inline(always)]
-    pub(super) fn buckets(&self) -> &[Bucket] {
-        bytemuck::cast_slice(&self.pages)
+    pub(super) fn prefetch(&self, home: Home) {
+        prefetch(self.pages.as_ptr().cast::<Bucket>().wrapping_add(home.bucket as usize));
+    }
+
+    /// The number of the one entry at `home` that may have the key. With none or several, it is any number.
+    #[inline(always)]
+    pub(super) fn likely(&self, home: Home) -> u32 {
+        let bytes = &self.pages[home.bucket as usize * size_of::<Bucket>()..][..size_of::<Bucket>()];
+        matching_slots(bytemuck::pod_read_unaligned(bytes), !NUMBER, home.tag) & NUMBER
     }
 
     #[inline(always)]
@@ -80,7 +79,7 @@ impl Index {
             (bytemuck::cast_slice_mut(&mut self.pages), home.bucket as usize);
         loop {
             let bucket = &mut buckets[position];
-            if home.likely(*bucket) < MAX_ENTRIES {
+            if matching_slots(*bucket, !NUMBER, home.tag) != 0 {
                 let mut numbers = bucket.iter().map(|slot| (slot ^ home.tag) as usize);
                 if let Some(found) = numbers.find(|&number| number < MAX_ENTRIES && has_key(number)) {
                     return Some(found);

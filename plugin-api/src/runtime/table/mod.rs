@@ -1,9 +1,8 @@
 //! The combine table: a list of entries in the order that their keys first came, and an index into it.
 //!
 //! Frequent keys come early, so they share cache lines and pages. A key of up to 15 bytes sits in its entry, and a
-//! longer one in an arena. Writes are queued and then applied in passes, each of which asks for the memory that the
-//! next needs. A pass is a short loop because only then do the processor's page walks overlap. When the table is
-//! full it is emptied into the shuffle.
+//! longer one in an arena. Writes are queued and then applied in short loops, in which their cache misses and page
+//! walks overlap. When the table is full it is emptied into the shuffle.
 
 mod index;
 mod key;
@@ -29,6 +28,8 @@ use pages::PageVec;
 use queue::QUEUE_LENGTH;
 
 const FIRST_INDEX_BYTES: usize = 16 << 10;
+/// How many entries ahead a walk through the table asks for memory.
+const AHEAD: usize = 32;
 
 /// Takes each encoded key and its value when a table is emptied.
 pub(crate) type Emit<'a, V> = dyn FnMut(&[u8], V) -> Result<()> + 'a;
@@ -44,6 +45,7 @@ pub(crate) trait Combine<V> {
 pub(crate) struct Table<V, F> {
     entries: PageVec<Entry<V>>,
     index: Index,
+    missed: Vec<Entry<V>>,
     arena: MmapMut,
     arena_used: usize,
     /// A guess at what the values own.
@@ -60,6 +62,7 @@ impl<V: Value, F: Fn(&mut V, V) -> Result<()>> Table<V, F> {
         Ok(Table {
             entries: Self::new_entries(allowance)?,
             index: Index::new(FIRST_INDEX_BYTES)?,
+            missed: Vec::new(),
             arena: map_pages(allowance)?,
             arena_used: 0,
             heap_bytes: 0,
@@ -93,45 +96,64 @@ impl<V: Value, F: Fn(&mut V, V) -> Result<()>> Table<V, F> {
     #[cold]
     fn grow(&mut self) -> Result<()> {
         self.index = Index::new(self.index.bytes() * 2)?;
-        let mut number = 0;
-        for entries in self.entries.chunks(QUEUE_LENGTH) {
-            for &home in &fetch_homes(&self.index, entries)[..entries.len()] {
-                self.index.find_or_insert(home, number, |_| false);
-                number += 1;
+        let entries = &self.entries[..];
+        for (number, entry) in entries.iter().enumerate() {
+            entries.get(number + AHEAD).inspect(|ahead| self.index.prefetch(self.index.home(ahead.key)));
+            self.index.find_or_insert(self.index.home(entry.key), number, |_| false);
+        }
+        Ok(())
+    }
+
+    /// For each write, the number of the entry that likely has its key.
+    #[inline(never)]
+    fn look_up(&self, writes: &[Entry<V>], numbers: &mut [u32; QUEUE_LENGTH]) {
+        let mut homes = [Home::default(); QUEUE_LENGTH];
+        for (home, write) in homes.iter_mut().zip(writes) {
+            *home = self.index.home(write.key);
+            self.index.prefetch(*home);
+        }
+        for (number, &home) in numbers.iter_mut().zip(&homes).take(writes.len()) {
+            *number = self.index.likely(home);
+            let entry = self.entries.as_ptr().wrapping_add(*number as usize);
+            prefetch(entry);
+            prefetch(entry.wrapping_add(1).wrapping_byte_sub(1));
+        }
+    }
+
+    /// Asks for the stored keys that the queue's long ones will be compared with.
+    #[inline(always)]
+    fn fetch_long_keys(&self, outsiders: &[u8], numbers: &[u32; QUEUE_LENGTH]) {
+        for &position in outsiders {
+            let entry = self.entries.get(numbers[usize::from(position)] as usize);
+            let Some(key) = entry.map(|entry| entry.key).filter(|key| key.is_long()) else { continue };
+            let (start, last) =
+                (self.arena.as_ptr().wrapping_add(key.place()), key.long_length().min(128) - 1);
+            [0, last / 2, last].into_iter().for_each(|offset| prefetch(start.wrapping_add(offset)));
+        }
+    }
+
+    /// Applies the writes that find their likely entries, and moves the others to `missed`.
+    #[inline(never)]
+    fn apply_likely(&mut self, queue: &mut Queue<V>, numbers: &[u32; QUEUE_LENGTH]) -> Result<()> {
+        let (entries, arena, queued_keys) = (&mut self.entries[..], &self.arena[..], &queue.key_bytes[..]);
+
+        for (position, Entry { key, value }) in queue.writes.drain(..).enumerate() {
+            match entries.get_mut(numbers[position % QUEUE_LENGTH] as usize) {
+                Some(entry) if is_same(entry.key, arena, key, queued_keys) => {
+                    (self.combine)(&mut entry.value, value)
+                        .map_err(|error| name_key(error, key, queued_keys))?
+                }
+                _ => self.missed.push(Entry { key, value }),
             }
         }
         Ok(())
     }
 
-    /// For each write, the number of the entry that likely has its key, or the number of entries.
-    #[inline(always)]
-    fn fetch_entries(&self, homes: &[Home]) -> [u32; QUEUE_LENGTH] {
-        let (mut numbers, buckets) = ([0; QUEUE_LENGTH], self.index.buckets());
-        for (number, home) in numbers.iter_mut().zip(homes) {
-            *number = home.likely(buckets[home.bucket as usize]).min(self.entries.len()) as u32;
-            let entry = self.entries.as_ptr().wrapping_add(*number as usize);
-            prefetch(entry);
-            prefetch(entry.wrapping_add(1).wrapping_byte_sub(1));
-        }
-        numbers
-    }
-
-    #[inline(always)]
-    fn fetch_long_keys(&self, queue: &Queue<V>, numbers: &[u32; QUEUE_LENGTH]) {
-        for &position in &queue.outsiders {
-            let entry = self.entries.get(numbers[usize::from(position)] as usize);
-            let Some(key) = entry.map(|entry| entry.key).filter(|key| key.is_long()) else { continue };
-            let (start, last) =
-                (self.arena.as_ptr().wrapping_add(key.place()), key.long_length().min(192) - 1);
-            [0, last / 2, last].into_iter().for_each(|offset| prefetch(start.wrapping_add(offset)));
-        }
-    }
-
     /// Applies a write whose key is new, or not in its likely entry.
-    #[inline(never)]
-    fn probe(&mut self, home: Home, key: PackedKey, value: V, queued_keys: &[u8]) -> Result<()> {
+    #[inline(always)]
+    fn probe(&mut self, Entry { key, value }: Entry<V>, queued_keys: &[u8]) -> Result<()> {
         let has_key = |number: usize| is_same(self.entries[number].key, &self.arena, key, queued_keys);
-        if let Some(number) = self.index.find_or_insert(home, self.entries.len(), has_key) {
+        if let Some(number) = self.index.find_or_insert(self.index.home(key), self.entries.len(), has_key) {
             let combined = (self.combine)(&mut self.entries[number].value, value);
             return combined.map_err(|error| name_key(error, key, queued_keys));
         }
@@ -158,19 +180,13 @@ impl<V: Value, F: Fn(&mut V, V) -> Result<()>> Combine<V> for Table<V, F> {
         }
         self.writes += queue.len();
 
-        let homes = fetch_homes(&self.index, &queue.writes);
-        let numbers = self.fetch_entries(&homes[..queue.len()]);
-        self.fetch_long_keys(queue, &numbers);
-        let queued_keys = &queue.key_bytes[..];
-        for ((Entry { key, value }, &number), home) in queue.writes.drain(..).zip(&numbers).zip(&homes) {
-            match self.entries.get_mut(number as usize) {
-                Some(entry) if is_same(entry.key, &self.arena, key, queued_keys) => {
-                    (self.combine)(&mut entry.value, value)
-                        .map_err(|error| name_key(error, key, queued_keys))?
-                }
-                _ => self.probe(*home, key, value, queued_keys)?,
-            }
-        }
+        let mut numbers = [0; QUEUE_LENGTH];
+        self.look_up(&queue.writes, &mut numbers);
+        self.fetch_long_keys(&queue.outsiders, &numbers);
+        self.apply_likely(queue, &numbers)?;
+        let mut missed = mem::take(&mut self.missed);
+        missed.drain(..).try_for_each(|write| self.probe(write, &queue.key_bytes))?;
+        self.missed = missed;
         queue.clear();
         self.make_room(emit)
     }
@@ -193,20 +209,12 @@ impl<V: Value, F: Fn(&mut V, V) -> Result<()>> Combine<V> for Table<V, F> {
 }
 
 #[inline(always)]
-fn fetch_homes<V>(index: &Index, entries: &[Entry<V>]) -> [Home; QUEUE_LENGTH] {
-    let (mut homes, buckets) = ([Home::default(); QUEUE_LENGTH], index.buckets().as_ptr());
-    for (home, entry) in homes.iter_mut().zip(entries) {
-        *home = index.home(entry.key);
-        prefetch(buckets.wrapping_add(home.bucket as usize));
-    }
-    homes
-}
-
-#[inline(always)]
 fn is_same(stored: PackedKey, arena: &[u8], queued: PackedKey, queued_keys: &[u8]) -> bool {
-    (stored.0 ^ queued.0) | (stored.1 ^ queued.1) == 0
-        || ((stored.0 == queued.0) & stored.is_long() & queued.is_long()
-            && stored.long_bytes(arena) == queued.long_bytes(queued_keys))
+    #[inline(never)]
+    fn is_same_long(stored: PackedKey, arena: &[u8], queued: PackedKey, queued_keys: &[u8]) -> bool {
+        stored.is_long() && queued.is_long() && stored.long_bytes(arena) == queued.long_bytes(queued_keys)
+    }
+    stored.0 == queued.0 && (stored.1 == queued.1 || is_same_long(stored, arena, queued, queued_keys))
 }
 
 #[cold]

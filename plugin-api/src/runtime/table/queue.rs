@@ -57,11 +57,14 @@ impl<V> Queue<V> {
     #[inline(always)]
     pub(super) fn settle(&mut self) -> Result<()> {
         ensure!(self.key_bytes.len() < 1 << 31, TOO_LARGE);
-        self.outsiders.retain(|&position| {
-            let key = &mut self.writes[usize::from(position)].key;
-            *key = key.settled(&self.key_bytes);
-            key.is_long()
-        });
+        let (writes, outsiders, mut kept) = (&mut self.writes[..], &mut self.outsiders[..], 0);
+        for index in 0..outsiders.len() {
+            let position = outsiders[index];
+            let key = writes[usize::from(position)].key.settled(&self.key_bytes);
+            (writes[usize::from(position)].key, outsiders[kept]) = (key, position);
+            kept += usize::from(key.is_long());
+        }
+        self.outsiders.truncate(kept);
         Ok(())
     }
 
