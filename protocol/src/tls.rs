@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::TcpStream;
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -98,7 +99,12 @@ fn establish(mut session: rustls::Connection, socket: Arc<TcpStream>) -> Result<
     socket.set_read_timeout(None)?;
 
     session.set_buffer_limit(None);
-    let half = Half { session: Arc::new(Mutex::new(session)), socket: socket.clone(), records: Vec::new() };
+    let half = Half {
+        session: Arc::new(Mutex::new(session)),
+        socket: socket.clone(),
+        records: Vec::new(),
+        unread: 0..0,
+    };
     Ok(Connection::new(half.clone(), half, socket))
 }
 
@@ -138,6 +144,8 @@ struct Half {
     session: Arc<Mutex<rustls::Connection>>,
     socket: Arc<TcpStream>,
     records: Vec<u8>,
+    /// When reading, the part of `records` that the session has not seen.
+    unread: Range<usize>,
 }
 
 impl Read for Half {
@@ -149,12 +157,16 @@ impl Read for Half {
                 Err(error) if error.kind() == ErrorKind::UnexpectedEof => return Ok(0),
                 result => return result,
             }
-            match self.socket.peek(&mut [0]) {
-                Err(error) if error.kind() == ErrorKind::Interrupted => continue,
-                result => result?,
-            };
+            // The session itself would ask the socket for only 4 KB at a time.
+            if self.unread.is_empty() {
+                self.records.resize(128 << 10, 0);
+                self.unread = match (&*self.socket).read(&mut self.records) {
+                    Err(error) if error.kind() == ErrorKind::Interrupted => continue,
+                    length => 0..length?,
+                };
+            }
             let mut session = self.session.lock().unwrap();
-            session.read_tls(&mut &*self.socket)?;
+            self.unread.start += session.read_tls(&mut &self.records[self.unread.clone()])?;
             session.process_new_packets().map_err(io::Error::other)?;
         }
     }

@@ -1,6 +1,7 @@
 //! Turns a file, folder or glob into the files that a job reads.
 
-use std::collections::HashMap;
+use std::iter;
+use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 
@@ -96,41 +97,49 @@ impl Storage {
         Ok(children)
     }
 
-    /// Visits `top` and all that `keep` accepts under it, each folder before what it holds. Follows symlinks.
+    /// Visits `top` and all that `keep` accepts under it, level by level. Follows symlinks.
     pub fn walk(
         &self,
         top: Entry,
         keep: fn(&Entry) -> bool,
         visit: &mut dyn FnMut(Entry) -> Result<()>,
     ) -> Result<()> {
-        let mut pending = vec![(top, 0)];
-        // The real places of the folders above the entry in hand.
-        let mut above = Vec::<Location>::new();
-        let mut listed_ahead = HashMap::new();
-        while let Some((entry, depth)) = pending.pop() {
-            let folder = entry.is_folder().then(|| entry.location.clone());
-            visit(entry)?;
-            let Some(folder) = folder else { continue };
-            above.truncate(depth);
-            let real = folder.real()?;
-            ensure!(
-                !above.contains(&real),
-                "{folder} is a symbolic link to a folder that holds it; remove the link"
-            );
-            above.push(real);
-            let children =
-                listed_ahead.remove(&folder.path).map_or_else(|| self.children(&folder, keep), Ok)?;
-            if folder.is_remote() {
-                // Each listing is a round trip, so those of sibling folders are made side by side.
-                let folders = Vec::from_iter(
-                    children.iter().filter(|child| child.is_folder()).map(|child| &child.location),
-                );
-                listed_ahead.extend(in_parallel(&folders, |folder| {
-                    Ok((folder.path.clone(), self.children(folder, keep)?))
-                })?);
+        let mut level = vec![(None, vec![top])];
+        while !level.is_empty() {
+            let mut folders = Vec::new();
+            for (above, entries) in level {
+                for entry in entries {
+                    if entry.is_folder() {
+                        folders.push((entry.location.clone(), Chain::to(&entry, above.clone())?));
+                    }
+                    visit(entry)?;
+                }
             }
-            pending.extend(children.into_iter().rev().map(|child| (child, depth + 1)));
+            let list = |(folder, chain): &(Location, Arc<Chain>)| {
+                Ok((Some(chain.clone()), self.children(folder, keep)?))
+            };
+            level = in_parallel(&folders, list)?;
         }
         Ok(())
+    }
+}
+
+/// The real places of a folder and of those that the walk took to it.
+struct Chain {
+    real: Location,
+    above: Option<Arc<Chain>>,
+}
+
+impl Chain {
+    fn to(Entry { location, status }: &Entry, above: Option<Arc<Chain>>) -> Result<Arc<Chain>> {
+        let real = match (&above, location.path.file_name()) {
+            (Some(above), Some(name)) if !status.is_link => above.real.join(name),
+            _ => location.real()?,
+        };
+        ensure!(
+            iter::successors(above.as_ref(), |chain| chain.above.as_ref()).all(|chain| chain.real != real),
+            "{location} is a symbolic link to a folder that holds it; remove the link"
+        );
+        Ok(Arc::new(Chain { real, above }))
     }
 }

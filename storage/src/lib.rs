@@ -31,8 +31,10 @@ pub use output::{
 pub use parallel::in_parallel;
 pub use store::FileWriter;
 
+/// S3 and HDFS are read in aligned ranges of this size, which is also that of the parts that AWS's tools upload.
+pub const REMOTE_CHUNK: u64 = 8 << 20;
 /// The bytes that one open reader of S3 or HDFS holds at most.
-pub const REMOTE_READER_MEMORY: usize = 12 << 20;
+pub const REMOTE_READER_MEMORY: usize = 3 * REMOTE_CHUNK as usize;
 /// The bytes that one open writer to S3 holds, for a file of up to 8 GB. A writer to HDFS holds less.
 pub const REMOTE_WRITER_MEMORY: usize = 24 << 20;
 

@@ -5,7 +5,7 @@ use std::thread;
 
 use anyhow::Result;
 
-/// Maps `items` on enough threads to hide a remote store's round trips. The results come in any order.
+/// Maps `items` on enough threads to hide a store's round trips or a disk's seeks.
 pub fn in_parallel<T: Sync, R: Send>(
     items: &[T],
     request: impl Fn(&T) -> Result<R> + Sync,
@@ -13,11 +13,11 @@ pub fn in_parallel<T: Sync, R: Send>(
     const MAX_THREADS: usize = 64;
     let next = AtomicUsize::new(0);
     let work = || {
-        let claimed = std::iter::from_fn(|| items.get(next.fetch_add(1, Ordering::Relaxed)));
+        let claim = || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|&index| index < items.len());
         // After a failure, no thread takes another item.
-        claimed
-            .map(&request)
-            .collect::<Result<Vec<R>>>()
+        std::iter::from_fn(claim)
+            .map(|index| Ok((index, request(&items[index])?)))
+            .collect::<Result<Vec<_>>>()
             .inspect_err(|_| next.store(items.len(), Ordering::Relaxed))
     };
     thread::scope(|scope| {
@@ -28,6 +28,7 @@ pub fn in_parallel<T: Sync, R: Send>(
         for helper in helpers {
             results.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
         }
-        Ok(results)
+        results.sort_unstable_by_key(|&(index, _)| index);
+        Ok(results.into_iter().map(|(_, result)| result).collect())
     })
 }

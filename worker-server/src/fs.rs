@@ -1,6 +1,7 @@
 //! File operations by path. The `fs` commands call them directly, or through a worker's connection.
 
 use std::io::Read;
+use std::path::PathBuf;
 use std::time::UNIX_EPOCH;
 
 use anyhow::{Result, bail, ensure};
@@ -21,10 +22,13 @@ impl Files {
             Scope::Exact => entries.extend(self.0.resolve(path)?.stat()?),
             Scope::Matches => entries = self.0.matches(path, |_| true)?,
             Scope::Children => entries = self.0.children(&self.0.resolve(path)?, |_| true)?,
-            Scope::Tree => self.0.walk(self.existing(path)?, |_| true, &mut |entry| {
-                entries.push(entry);
-                Ok(())
-            })?,
+            Scope::Tree => {
+                self.0.walk(self.existing(path)?, |_| true, &mut |entry| {
+                    entries.push(entry);
+                    Ok(())
+                })?;
+                entries.sort_by_cached_key(|entry| PathBuf::from(entry.location.to_string()));
+            }
         }
         Ok(entries.iter().map(describe).collect())
     }

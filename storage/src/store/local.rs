@@ -1,7 +1,7 @@
 //! Files of this machine.
 
 use std::ffi::OsString;
-use std::fs::{self, File, Metadata};
+use std::fs::{self, DirEntry, File, Metadata};
 use std::io::{self, BufWriter, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::num::NonZeroU64;
 use std::ops::Range;
@@ -17,7 +17,7 @@ use rustix::io::Errno;
 
 use super::writers::{Temporary, create_and_rename};
 use super::{FileWriter, REPLACED, Store};
-use crate::{Kind, Status};
+use crate::{Kind, Status, in_parallel};
 
 pub(super) struct Local;
 
@@ -34,14 +34,17 @@ impl Store for Local {
     }
 
     fn list(&self, folder: &Path) -> Result<Vec<(OsString, Status)>> {
-        let mut children = Vec::new();
-        for child in fs::read_dir(folder)? {
-            let child = child?;
-            if let Some(metadata) = if_present(child.metadata())? {
-                children.push((child.file_name(), describe(&metadata, || fs::metadata(child.path()))));
+        let describe_all = |children: &&[DirEntry]| {
+            let mut found = Vec::with_capacity(children.len());
+            for child in *children {
+                if let Some(metadata) = if_present(child.metadata())? {
+                    found.push((child.file_name(), describe(&metadata, || fs::metadata(child.path()))));
+                }
             }
-        }
-        Ok(children)
+            Ok(found)
+        };
+        let children = fs::read_dir(folder)?.collect::<io::Result<Vec<_>>>()?;
+        Ok(in_parallel(&Vec::from_iter(children.chunks(2000)), describe_all)?.into_iter().flatten().collect())
     }
 
     fn open(&self, path: &Path, status: &Status, range: Range<u64>) -> Result<Box<dyn Read + Send>> {

@@ -11,6 +11,8 @@ use bytes::Bytes;
 use tokio::runtime::{Builder, Runtime};
 use tokio::task::JoinHandle;
 
+use crate::REMOTE_CHUNK;
+
 pub(crate) static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
     let threads = std::thread::available_parallelism().map_or(1, usize::from).min(8);
     let runtime =
@@ -18,10 +20,9 @@ pub(crate) static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
     runtime.expect("the system has no threads or files left for network requests")
 });
 
-const CHUNK: u64 = 4 << 20;
 /// With the chunk being read, these make up [`crate::REMOTE_READER_MEMORY`].
 const CHUNKS_AHEAD: usize = 2;
-/// A reader that passes the end of its range usually wants only the rest of a line.
+/// A reader that passes the end of its range usually wants only the rest of a line, so this much more is fetched.
 const FIRST_CHUNK_PAST_RANGE: u64 = 64 << 10;
 
 pub(super) fn as_text(path: &Path) -> Result<&str> {
@@ -32,7 +33,7 @@ pub(super) fn as_text(path: &Path) -> Result<&str> {
 pub(super) struct ReadAhead<F> {
     fetch: F,
     size: u64,
-    /// From the first byte not yet requested to the end of the caller's range.
+    /// From the first byte not yet requested to a little past the caller's range.
     wanted: Range<u64>,
     requests: VecDeque<JoinHandle<Result<Bytes>>>,
     chunk: Bytes,
@@ -44,7 +45,7 @@ where
     Fetch: Future<Output = Result<Bytes>> + Send + 'static,
 {
     pub fn boxed(size: u64, range: Range<u64>, fetch: F) -> Box<dyn Read + Send> {
-        let wanted = range.start..range.end.clamp(range.start.min(size), size);
+        let wanted = range.start..range.end.max(range.start).saturating_add(FIRST_CHUNK_PAST_RANGE).min(size);
         let mut reader = ReadAhead { fetch, size, wanted, requests: VecDeque::new(), chunk: Bytes::new() };
         reader.request_ahead();
         Box::new(reader)
@@ -52,7 +53,9 @@ where
 
     fn request_ahead(&mut self) {
         while self.requests.len() < CHUNKS_AHEAD && !self.wanted.is_empty() {
-            self.request(CHUNK.min(self.wanted.end - self.wanted.start));
+            self.request(
+                (REMOTE_CHUNK - self.wanted.start % REMOTE_CHUNK).min(self.wanted.end - self.wanted.start),
+            );
         }
     }
 
@@ -74,7 +77,7 @@ where
     fn next_chunk(&mut self) -> Result<()> {
         self.chunk = Bytes::new();
         if self.requests.is_empty() && self.wanted.start < self.size {
-            let length = (self.wanted.start - self.wanted.end).clamp(FIRST_CHUNK_PAST_RANGE, CHUNK);
+            let length = (self.wanted.start - self.wanted.end).clamp(FIRST_CHUNK_PAST_RANGE, REMOTE_CHUNK);
             self.request(length.min(self.size - self.wanted.start));
         }
         let Some(request) = self.requests.pop_front() else { return Ok(()) };

@@ -21,6 +21,7 @@ use crate::output::Slot;
 pub struct Feed<'a> {
     job: &'a Job,
     plan: &'a Plan,
+    threads: usize,
     next_split: AtomicUsize,
     /// The shared splits, with their indexes.
     streams: Vec<(usize, Mutex<Stream>)>,
@@ -82,10 +83,10 @@ struct Cutter {
 }
 
 impl<'a> Feed<'a> {
-    pub fn new(job: &'a Job, plan: &'a Plan) -> Self {
+    pub fn new(job: &'a Job, plan: &'a Plan, threads: usize) -> Self {
         let shared = plan.splits.iter().enumerate().filter(|(_, split)| split.is_shared());
         let streams = shared.map(|(index, _)| (index, Mutex::new(Stream::Unopened))).collect();
-        Feed { job, plan, next_split: AtomicUsize::new(0), streams }
+        Feed { job, plan, threads, next_split: AtomicUsize::new(0), streams }
     }
 
     pub fn reader(&'a self) -> FeedReader<'a> {
@@ -96,8 +97,12 @@ impl<'a> Feed<'a> {
     pub fn describe(&self, place: &Place) -> String {
         let count_lines = || {
             let file = self.plan.files.get(place.file.index?).filter(|file| !file.is_stream())?;
-            let source =
-                open::unpack(file.open(0..file.size).ok()?, &place.file.path, self.plan.options.decoding);
+            let source = open::unpack(
+                file.open(0..file.size).ok()?,
+                &place.file.path,
+                self.plan.options.decoding,
+                self.threads,
+            );
             let before = source.ok()?.take(place.offset);
             let (mut reader, mut block, mut lines) =
                 (BlockReader::new(before, 0, 1 << 30), Block::default(), 1u64);
@@ -143,7 +148,9 @@ impl<'a> Feed<'a> {
             (Some(file), _) => open::stored(file, 0..file.size, monitor)?,
             (None, _) => Box::new(std::io::stdin()),
         };
-        Ok((open::unpack(stored, path, decoding).with_context(|| format!("cannot read {path}"))?, 0))
+        // The streams share the threads.
+        let threads = if self.plan.splits[split].is_shared() { self.threads / self.streams.len() } else { 1 };
+        Ok((open::unpack(stored, path, decoding, threads).with_context(|| format!("cannot read {path}"))?, 0))
     }
 }
 

@@ -90,11 +90,11 @@ pub fn is_plain(file: &InputFile, decoding: Decoding) -> Result<bool> {
 }
 
 /// Decompresses by the file's name or signature, then decodes.
-pub fn unpack(source: Source, name: &str, decoding: Decoding) -> Result<Source> {
+pub fn unpack(source: Source, name: &str, decoding: Decoding, threads: usize) -> Result<Source> {
     let (mut head, mut source) = peek(source)?;
     // No compressor writes an empty file, but `touch` does, and nothing can have been lost from it.
     if let Some(codec) = decoding.codec(name, &head)?.filter(|_| !head.is_empty()) {
-        (head, source) = peek(decompress(source, codec)?)?;
+        (head, source) = peek(decompress(source, codec, threads)?)?;
     }
     if decoding.encoding.is_none() && !is_utf16(&head) {
         return Ok(source);
@@ -105,8 +105,8 @@ pub fn unpack(source: Source, name: &str, decoding: Decoding) -> Result<Source> 
     Ok(if decoding.replaces_malformed { Box::new(decoded) } else { Box::new(RefuseReplacements(decoded, 0)) })
 }
 
-pub fn decompress(source: Source, codec: Codec) -> io::Result<Source> {
-    Ok(Box::new(Decompressed(codec.decoder(BufReader::with_capacity(64 << 10, source))?, codec)))
+pub fn decompress(source: Source, codec: Codec, threads: usize) -> io::Result<Source> {
+    Ok(Box::new(Decompressed(codec.decoder(BufReader::with_capacity(64 << 10, source), threads)?, codec)))
 }
 
 /// Whether this error stands for the planned end of a file that has grown since.

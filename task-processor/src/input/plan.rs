@@ -1,11 +1,12 @@
 //! Finds a job's files and divides them into splits.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use anyhow::{Result, ensure};
 use plugin_api::Framing;
 use protocol::keys;
+use rapidhash::fast::RandomState;
 use serde::{Deserialize, Serialize};
 use storage::{InputFile, Selection};
 
@@ -162,12 +163,13 @@ impl Plan {
         if job.conf.get(keys::SPARK_MASTER).is_some() {
             return crate::cluster::split_size(self.stored_bytes());
         }
-        let (least, most) = if self.files.iter().any(InputFile::is_remote) {
-            (4 << 20, 64 << 20)
-        } else {
-            (128 << 10, 4 << 20)
-        };
-        (self.stored_bytes() / (job.threads as u64 * 8)).clamp(least, most)
+        let share = self.stored_bytes() / job.threads as u64;
+        if self.files.iter().any(InputFile::is_remote) {
+            return (share / 2)
+                .next_multiple_of(storage::REMOTE_CHUNK)
+                .clamp(storage::REMOTE_CHUNK, 64 << 20);
+        }
+        (share / 8).clamp(128 << 10, 4 << 20)
     }
 
     fn add_splits(&mut self, files: Range<usize>, split_size: u64) -> Result<()> {
@@ -194,11 +196,12 @@ impl Plan {
                     }
                 }
             } else if plain.contains(&index) {
+                // A reader starts one byte before its range, and so at a multiple of the size.
                 let range = |start: u64| Split::Lines {
                     file: index,
-                    range: start..file.size.min(start + split_size),
+                    range: start + u64::from(start > 0)..file.size.min(start + split_size + 1),
                 };
-                self.splits.extend((0..file.size).step_by(split_size as usize).map(range));
+                self.splits.extend((0..file.size - 1).step_by(split_size as usize).map(range));
             } else {
                 self.splits.push(Split::Stream { file: index });
             }
@@ -234,21 +237,23 @@ impl Split {
 /// The fewest last components in which each path differs from every other.
 fn name_depths(files: &[InputFile]) -> Vec<u16> {
     let paths: Vec<String> = files.iter().map(|file| file.location.to_string()).collect();
-    let mut distinct: Vec<&str> =
-        paths.iter().map(String::as_str).collect::<HashSet<_>>().into_iter().collect();
-    let by_last_components = |a: &&str, b: &&str| a.bytes().rev().cmp(b.bytes().rev());
-    distinct.sort_unstable_by(by_last_components);
-    let depth = |path: &String| {
-        let rank = distinct.partition_point(|other| by_last_components(other, &path.as_str()).is_lt());
-        // In this order, the paths that share most with one are its neighbours.
-        let neighbours = [rank.wrapping_sub(1), rank + 1].into_iter().filter_map(|rank| distinct.get(rank));
-        let shared =
-            |other: &&str| path.rsplit('/').zip(other.rsplit('/')).take_while(|(a, b)| a == b).count();
-        neighbours.map(shared).max().unwrap_or(0) as u16 + 1
-    };
-    paths.iter().map(depth).collect()
+    let (mut depths, mut undecided) = (vec![0; paths.len()], Vec::from_iter(0..paths.len()));
+    // Each name, with its path unless several have it.
+    let mut owners = HashMap::<&str, Option<&str>, RandomState>::default();
+    while !undecided.is_empty() {
+        owners.clear();
+        for &index in &undecided {
+            depths[index] += 1;
+            let path = Some(&paths[index][..]);
+            let owner = owners.entry(last_components(&paths[index], depths[index])).or_insert(path);
+            *owner = path.filter(|_| *owner == path);
+        }
+        undecided.retain(|&index| owners[last_components(&paths[index], depths[index])].is_none());
+    }
+    depths
 }
 
 fn last_components(path: &str, count: u16) -> &str {
-    path.rmatch_indices('/').nth(usize::from(count) - 1).map_or(path, |(slash, _)| &path[slash + 1..])
+    let mut slashes = memchr::memrchr_iter(b'/', path.as_bytes());
+    slashes.nth(usize::from(count) - 1).map_or(path, |slash| &path[slash + 1..])
 }

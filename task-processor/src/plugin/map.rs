@@ -52,7 +52,7 @@ impl PluginJob<'_> {
         memory: MemoryPlan,
         target: impl Fn(usize) -> Result<Target<'t>> + Sync,
     ) -> Result<Vec<Run>> {
-        let feed = Feed::new(self.job, plan);
+        let feed = Feed::new(self.job, plan, memory.threads);
         let rejects = Rejects::new(self.job, self.allowed_bad_rows()?);
         let runs = self.job.in_parallel(self.map_lanes(plan, memory), |lane| {
             let (position, settings) = (Position::of_this_thread(), TaskSettings::new(&self.conf));

@@ -2,13 +2,14 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
+use std::iter;
 use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use anyhow::{Result, bail};
+use plugin_api::Rows;
 use plugin_api::abi::{EntrySource, IsEntrySource, IsSink, Shape, Sink, Slice, Text};
-use plugin_api::{Rows, scan};
 use protocol::Phase;
 
 use super::PluginJob;
@@ -17,7 +18,7 @@ use super::settings::TaskSettings;
 use crate::job::Job;
 use crate::monitor::Span;
 use crate::output::{CreateFile, OrderedFiles, Slot};
-use crate::shuffle::{KeyRange, Merge, Run, Shuffle};
+use crate::shuffle::{KeyRange, Merge, MergedAhead, Run, Shuffle};
 
 /// A batch stays in the processor's cache on its way through the reducer and the output format.
 const BATCH_BYTES: usize = 24 << 10;
@@ -32,34 +33,46 @@ impl PluginJob<'_> {
         create: &CreateFile,
     ) -> Result<()> {
         let is_stateful = matches!(self.components.logic.shape, Shape::Shuffle { stateful: true, .. });
-        let mut ranges = if is_stateful {
-            partitions.clone().map(|partition| shuffle.whole_partition(partition)).collect()
-        } else {
+        // A stateful reducer takes a whole partition, so threads beyond one for each can only merge for it.
+        let helpers =
+            if is_stateful { (shuffle.memory.threads / partitions.len()).saturating_sub(1) } else { 0 };
+        let mut even_ranges = Vec::new();
+        if !is_stateful || helpers > 0 {
             let mut plugin = self.components.open()?;
-            shuffle.ranges(runs, |key| plugin.boundary_length(self.components.logic_index, key.into()))?
-        };
-        ranges.retain(|range| partitions.contains(&range.partition));
+            even_ranges = shuffle
+                .ranges(runs, |key| plugin.boundary_length(self.components.logic_index, key.into()))?;
+            even_ranges.retain(|range| partitions.contains(&range.partition));
+        }
+        let whole_partitions = Vec::from_iter(partitions.map(|partition| shuffle.whole_partition(partition)));
+        let ranges = if is_stateful { &whole_partitions } else { &even_ranges };
         let slots: Vec<usize> = ranges.chunk_by(|a, b| a.partition == b.partition).map(<[_]>::len).collect();
         let files = OrderedFiles::new(self.job, create, self.codec, &slots, shuffle.memory.waiting_output);
         let partition_bytes = (0..shuffle.partitions).map(|_| AtomicU64::new(0)).collect();
-        let work = Work { shuffle, runs, ranges: &ranges, progress: Mutex::default(), partition_bytes };
+        let work = Work { shuffle, runs, ranges, progress: Mutex::default(), partition_bytes };
 
         self.job.in_parallel(shuffle.memory.threads.min(ranges.len()), |lane| {
             let rows = RefCell::new(RowWriter::new(self, &files)?);
+            let (job, work, rows) = (self.job, &work, &rows);
+            let reduce = |ranges: &mut dyn Iterator<Item = usize>, ahead| {
+                let source =
+                    Source { job, work, rows, lane, ranges, ahead, current: None, batch: Vec::new() };
+                self.call_reducer(EntrySource::new(source), Sink::new(Reduced { job, rows: Some(rows) }))
+            };
+            let mut taken = iter::from_fn(|| work.take_range());
+            if !is_stateful {
+                return reduce(&mut taken, None);
+            }
             // A stateful reducer gets a fresh instance for each partition.
-            while let Some(first) = work.take_range() {
-                let (job, work, rows) = (self.job, &work, &rows);
-                let source = Source {
-                    job,
-                    work,
-                    rows,
-                    lane,
-                    first: Some(first),
-                    takes_more: !is_stateful,
-                    current: None,
-                    batch: Vec::new(),
-                };
-                self.call_reducer(EntrySource::new(source), Sink::new(Reduced { job, rows: Some(rows) }))?;
+            for index in taken {
+                let start_of = |partition| even_ranges.partition_point(|range| range.partition < partition);
+                let own =
+                    &even_ranges[start_of(ranges[index].partition)..start_of(ranges[index].partition + 1)];
+                match helpers {
+                    0 => reduce(&mut iter::once(index), None)?,
+                    _ => shuffle.merge_ahead(runs, own, helpers, |ahead| {
+                        reduce(&mut iter::once(index), Some(ahead))
+                    })?,
+                }
             }
             Ok(())
         })?;
@@ -120,10 +133,17 @@ struct Source<'a, 'w> {
     work: &'a Work<'a>,
     rows: &'a RefCell<RowWriter<'w>>,
     lane: usize,
-    first: Option<usize>,
-    takes_more: bool,
-    current: Option<(usize, Merge<'a>, Span<'a>)>,
+    /// Indexes into the work's ranges.
+    ranges: &'a mut dyn Iterator<Item = usize>,
+    /// The entries of the only range, if other threads merge them.
+    ahead: Option<MergedAhead>,
+    current: Option<(usize, Entries<'a>, Span<'a>)>,
     batch: Vec<u8>,
+}
+
+enum Entries<'a> {
+    Own(Merge<'a>),
+    Ahead(MergedAhead),
 }
 
 impl IsEntrySource for Source<'_, '_> {
@@ -133,25 +153,27 @@ impl IsEntrySource for Source<'_, '_> {
             self.work.finish_range(index);
             slots.close(true)?;
         }
-        let next = self.first.take().or_else(|| self.takes_more.then(|| self.work.take_range()).flatten());
-        let Some(index) = next else { return Ok(false) };
+        let Some(index) = self.ranges.next() else { return Ok(false) };
         let partition = ranges[index].partition;
         let split = index - ranges.partition_point(|range| range.partition < partition);
         slots.enter(partition - ranges[0].partition, Slot { split: split as u32, piece: 0 });
         let span =
             self.job.monitor.span(self.lane, Phase::Reduce, format!("partition {partition}, range {split}"));
-        self.current = Some((index, shuffle.merge(runs, &ranges[index])?, span));
+        let entries = match self.ahead.take() {
+            Some(ahead) => Entries::Ahead(ahead),
+            None => Entries::Own(shuffle.merge(runs, &ranges[index])?),
+        };
+        self.current = Some((index, entries, span));
         Ok(true)
     }
 
     fn next_entries(&mut self) -> Result<Slice<'_, u8>> {
         self.job.check_cancelled()?;
         self.batch.clear();
-        if let Some((index, merge, _)) = &mut self.current {
-            while self.batch.len() < BATCH_BYTES
-                && let Some(entry) = merge.next()?
-            {
-                scan::append(&mut self.batch, entry.whole());
+        if let Some((index, entries, _)) = &mut self.current {
+            match entries {
+                Entries::Own(merge) => merge.fill(&mut self.batch, BATCH_BYTES)?,
+                Entries::Ahead(ahead) => self.batch = ahead.next_batch()?,
             }
             self.work.partition_bytes[self.work.ranges[*index].partition]
                 .fetch_add(self.batch.len() as u64, Relaxed);

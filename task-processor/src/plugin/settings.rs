@@ -175,7 +175,7 @@ impl IsSettings for Lent<'_> {
 fn append_text(path: &Path, decoding: Decoding, text: &mut Vec<u8>) -> Result<()> {
     if !path.is_dir() {
         let mut contents = Vec::new();
-        open::unpack(Box::new(File::open(path)?), &path.to_string_lossy(), decoding)?
+        open::unpack(Box::new(File::open(path)?), &path.to_string_lossy(), decoding, 1)?
             .read_to_end(&mut contents)?;
         text.extend_from_slice(contents.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(&contents));
         return Ok(());

@@ -6,7 +6,7 @@ use std::hint::select_unpredictable;
 
 use anyhow::Result;
 use plugin_api::abi::entries::{self, Bounds};
-use plugin_api::scan::{first_16, prefetch};
+use plugin_api::scan::{append, first_16, prefetch};
 
 use super::sort::{self, shared_length};
 use super::{Entry, KeyRange, Run, Sequence};
@@ -110,6 +110,17 @@ impl<'a> Merge<'a> {
         self.is_lent = cursor.is_some();
         let sequence = (best >> CURSOR_BITS) as Sequence & self.shape.sequence_mask();
         Ok(cursor.map(|cursor| Entry { sequence, bytes: &cursor.block, bounds: cursor.entry }))
+    }
+
+    /// Appends entries to `batch` until it has `bytes` or none is left.
+    #[inline(never)]
+    pub fn fill(&mut self, batch: &mut Vec<u8>, bytes: usize) -> Result<()> {
+        while batch.len() < bytes
+            && let Some(entry) = self.next()?
+        {
+            append(batch, entry.whole());
+        }
+        Ok(())
     }
 
     /// Takes cursor `index`'s new head up the tree, and returns the winner.

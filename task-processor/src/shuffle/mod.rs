@@ -8,6 +8,7 @@
 //!
 //! Ranges are chosen last, from the runs' indexes, so no order or skew of the input can unbalance them.
 
+mod ahead;
 mod buffer;
 mod merge;
 mod ranges;
@@ -26,6 +27,7 @@ use anyhow::Result;
 use plugin_api::abi::entries::{self, Bounds};
 use protocol::Phase;
 
+pub use ahead::MergedAhead;
 pub use merge::Merge;
 pub use ranges::KeyRange;
 pub use run::Run;

@@ -87,7 +87,7 @@ impl<'a> SplitReader<'a> {
         let (Split { file, range }, monitor) = (self.split, &self.job.monitor);
         let (source, offset) = match (Codec::of_name(file.location.name())?, &self.spec.delimiter) {
             (Some(codec), _) if file.size > 0 || file.is_stream() => {
-                (open::decompress(open::stored(file, range.clone(), monitor)?, codec)?, 0)
+                (open::decompress(open::stored(file, range.clone(), monitor)?, codec, 1)?, 0)
             }
             (_, None) if !file.is_stream() => open::lines_in(file, range.clone(), monitor)?,
             (_, delimiter) => {

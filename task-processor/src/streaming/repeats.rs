@@ -4,17 +4,20 @@
 //! so the values of each key keep their order.
 
 use anyhow::Result;
-use plugin_api::scan::first_16;
+use plugin_api::scan::{first_16, prefetch};
 
 pub struct Repeats {
     /// Empty until the first short record, so that a job with long ones pays nothing.
     slots: Vec<Slot>,
     /// A power of two.
     slot_count: usize,
+    /// Records whose slots are on their way to the cache.
+    queue: Vec<(usize, Slot)>,
 }
 
 /// The last byte of `key` and of `value` is its length. A slot with no `count` is free.
 #[derive(Clone, Copy, Default)]
+#[repr(align(32))]
 struct Slot {
     key: u128,
     value: u64,
@@ -23,11 +26,12 @@ struct Slot {
 
 /// Enough for nine tenths of the words in a text, and still within the processor's caches.
 const MAX_SLOTS: usize = 1 << 16;
+const QUEUE_LENGTH: usize = 64;
 
 impl Repeats {
     pub fn new(max_bytes: usize) -> Self {
         let slot_count = 1 << (max_bytes / size_of::<Slot>()).clamp(1, MAX_SLOTS).ilog2();
-        Repeats { slots: Vec::new(), slot_count }
+        Repeats { slots: Vec::new(), slot_count, queue: Vec::new() }
     }
 
     /// `emit` gets a key, a value and how often in a row the key had it, now or in a later call.
@@ -46,23 +50,36 @@ impl Repeats {
             self.slots = vec![Slot::default(); self.slot_count];
         }
         let packed_key = first_16(key) | (key.len() as u128) << 120;
-        let packed_value = first_16(value) as u64 | (value.len() as u64) << 56;
-        let slot = &mut self.slots[hash(packed_key) & (self.slot_count - 1)];
-        if value_fits && slot.key == packed_key && slot.value == packed_value && slot.count < u16::MAX {
-            slot.count += 1;
-            return Ok(());
-        }
-        slot.empty_into(&mut emit)?;
+        let index = hash(packed_key) & (self.slot_count - 1);
         if !value_fits {
+            self.count_queued(&mut emit)?;
+            self.slots[index].empty_into(&mut emit)?;
             return emit(key, value, 1);
         }
-        *slot = Slot { key: packed_key, value: packed_value, count: 1 };
-        Ok(())
+        prefetch(&self.slots[index]);
+        let value = first_16(value) as u64 | (value.len() as u64) << 56;
+        self.queue.push((index, Slot { key: packed_key, value, count: 1 }));
+        if self.queue.len() == QUEUE_LENGTH { self.count_queued(&mut emit) } else { Ok(()) }
     }
 
     /// Emits all that is still held.
     pub fn flush(&mut self, mut emit: impl FnMut(&[u8], &[u8], u16) -> Result<()>) -> Result<()> {
+        self.count_queued(&mut emit)?;
         self.slots.iter_mut().try_for_each(|slot| slot.empty_into(&mut emit))
+    }
+
+    #[inline(never)]
+    fn count_queued(&mut self, emit: &mut impl FnMut(&[u8], &[u8], u16) -> Result<()>) -> Result<()> {
+        for (index, record) in self.queue.drain(..) {
+            let slot = &mut self.slots[index];
+            if (slot.key == record.key) & (slot.value == record.value) & (slot.count < u16::MAX) {
+                slot.count += 1;
+            } else {
+                slot.empty_into(emit)?;
+                *slot = record;
+            }
+        }
+        Ok(())
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use anyhow::{Result, ensure};
 use rustix::event::{PollFd, PollFlags, poll};
 
-use super::{TICK, UNREAD_ALLOWANCE};
+use super::{TICK, UNREAD_ALLOWANCE, let_trickle_gather};
 use crate::streaming::framing::{Encoder, Framing};
 use crate::streaming::record::Sink;
 
@@ -63,13 +63,15 @@ impl<'a> Feed<'a> {
     }
 
     fn write(&self, mut bytes: &[u8]) -> Result<()> {
+        let mut last_length = 0;
         while !bytes.is_empty() && !self.state.script_ended.load(Relaxed) {
             match (&self.pipe).write(bytes) {
                 Ok(length) => {
                     self.state.written.fetch_add(length as u64, Relaxed);
-                    bytes = &bytes[length..];
+                    (bytes, last_length) = (&bytes[length..], length);
                 }
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                    let_trickle_gather(&self.pipe, last_length);
                     let mut pipe = [PollFd::new(&self.pipe, PollFlags::OUT)];
                     rustix::io::retry_on_intr(|| poll(&mut pipe, Some(&TICK)))?;
                 }

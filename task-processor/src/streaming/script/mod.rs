@@ -11,6 +11,7 @@ mod watch;
 
 use std::fmt::{self, Display};
 use std::io::{self, PipeReader, PipeWriter};
+use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -158,4 +159,12 @@ fn large_pipe(threads: usize) -> Result<(PipeReader, PipeWriter)> {
     let size = ((8 << 20) / threads.next_power_of_two()).clamp(64 << 10, 1 << 20);
     let _ = rustix::pipe::fcntl_setpipe_size(&reader, size);
     Ok((reader, writer))
+}
+
+/// Scripts read and write a few kilobytes at a time, and waking for each would cost both sides a context switch.
+/// After such a trickle, this waits for as long as a script of 1 GB/s would take over the whole pipe.
+fn let_trickle_gather(pipe: impl AsFd, last_transfer: usize) {
+    if (1..=32 << 10).contains(&last_transfer) {
+        std::thread::sleep(Duration::from_nanos(rustix::pipe::fcntl_getpipe_size(pipe).unwrap_or(0) as u64));
+    }
 }

@@ -12,7 +12,7 @@ use rustix::event::{PollFd, PollFlags, poll};
 use super::feed::FeedState;
 use super::process::Process;
 use super::stderr::StderrReader;
-use super::{Script, TICK};
+use super::{Script, TICK, let_trickle_gather};
 use crate::streaming::record::Sink;
 
 pub enum Outcome {
@@ -48,7 +48,7 @@ impl Running<'_> {
         let mut output = OutputBuffer { bytes: vec![0; READ_SIZE], filled: 0, undecoded: 0 };
         let mut chunk = [0; 16 << 10];
         let (mut stdout_open, mut stderr_open, mut running) = (true, true, true);
-        let mut active_at = Instant::now();
+        let (started, mut active_at) = (Instant::now(), Instant::now());
         let (mut input_mark, mut has_told) = ((0, 0), false);
 
         let outcome = loop {
@@ -58,7 +58,12 @@ impl Running<'_> {
             let sources = [self.stdout.as_fd(), self.stderr.as_fd(), self.process.as_fd()];
             let [has_output, has_messages, has_ended] = ready(sources, [stdout_open, stderr_open, running])?;
             if has_output {
-                stdout_open = output.read(&self.stdout, self.script, sink)?;
+                let length = output.read(&self.stdout, self.script, sink)?;
+                stdout_open = length > 0;
+                // A short job should end at once.
+                if running && started.elapsed() > Duration::from_millis(50) {
+                    let_trickle_gather(&self.stdout, length);
+                }
             }
             if has_messages {
                 let length = self.stderr.read(&mut chunk)?;
@@ -131,8 +136,8 @@ struct OutputBuffer {
 }
 
 impl OutputBuffer {
-    /// Reads once and passes on the whole records. Returns false at the end of the pipe.
-    fn read(&mut self, mut pipe: &PipeReader, script: &Script, sink: &mut impl Sink) -> Result<bool> {
+    /// Reads once and passes on the whole records. Returns how many bytes it read, which is 0 at the end.
+    fn read(&mut self, mut pipe: &PipeReader, script: &Script, sink: &mut impl Sink) -> Result<usize> {
         if self.filled == self.bytes.len() {
             ensure!(
                 self.filled < MAX_RECORD,
@@ -149,7 +154,7 @@ impl OutputBuffer {
             self.filled -= used;
             self.undecoded = self.filled;
         }
-        Ok(length > 0)
+        Ok(length)
     }
 }
 

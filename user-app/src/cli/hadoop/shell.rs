@@ -181,7 +181,7 @@ fn text(shell: &mut Shell<'_>, path: &str) -> Result<()> {
 
 fn decompress(name: &str, source: io::PipeReader) -> Result<Box<dyn io::Read>> {
     Ok(match Codec::of_name(name)? {
-        Some(codec) => codec.decoder(io::BufReader::new(source))?,
+        Some(codec) => codec.decoder(io::BufReader::new(source), 1)?,
         None => Box::new(source),
     })
 }

@@ -1,5 +1,7 @@
 //! The compressed formats of inputs and outputs.
 
+mod bzip2_blocks;
+
 use std::io::{self, BufRead, Read, Write};
 
 use anyhow::{Result, bail};
@@ -72,10 +74,15 @@ impl Codec {
         }
     }
 
-    /// Reads every member of `source`, and fails if the last is cut off.
-    pub fn decoder<'a>(self, source: impl BufRead + Send + 'a) -> io::Result<Box<dyn Read + Send + 'a>> {
+    /// Reads every member of `source`, and fails if the last is cut off. Only bzip2 can use several `threads`.
+    pub fn decoder<'a>(
+        self,
+        source: impl BufRead + Send + 'a,
+        threads: usize,
+    ) -> io::Result<Box<dyn Read + Send + 'a>> {
         Ok(match self {
             Codec::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(source)),
+            Codec::Bzip2 if threads > 1 => Box::new(bzip2_blocks::ParallelDecoder::new(source, threads)),
             Codec::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(source)),
             Codec::Zstd => {
                 let mut decoder = zstd::Decoder::with_buffer(source)?;
