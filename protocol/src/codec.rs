@@ -3,8 +3,8 @@
 use std::io::{BufRead, Write};
 
 use anyhow::{Context, Result, ensure};
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 /// The largest frame that is sent or accepted.
 pub const MAX_FRAME: usize = 4 << 20;
@@ -40,10 +40,10 @@ pub fn read_payload(source: &mut impl BufRead) -> Result<Option<Vec<u8>>> {
     Ok(Some(payload))
 }
 
-pub fn decode<T: DeserializeOwned>(payload: &[u8]) -> Result<T> {
+pub fn decode<'a, T: Deserialize<'a>>(payload: &'a [u8]) -> Result<T> {
     let config = bincode::config::standard().with_limit::<DECODE_LIMIT>();
     let (message, used) =
-        bincode::serde::decode_from_slice(payload, config).context("a frame is malformed")?;
+        bincode::serde::borrow_decode_from_slice(payload, config).context("a frame is malformed")?;
     ensure!(used == payload.len(), "a frame has trailing bytes");
     Ok(message)
 }

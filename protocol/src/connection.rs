@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::{fmt, fs};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use bstr::BString;
+use bstr::BStr;
 use rustix::io::Errno;
 use rustix::net::RecvFlags;
 use serde::de::DeserializeOwned;
@@ -16,7 +16,9 @@ use serde::{Deserialize, Serialize};
 use crate::codec;
 use crate::wire::{Command, Request, VERSION};
 
-const CHUNK_SIZE: usize = 256 << 10;
+/// A chunk is copied several times on its way, so it should stay in the cache, and below the size for which the
+/// allocator maps fresh pages.
+const CHUNK_SIZE: usize = 60 << 10;
 
 /// The two directions are separate fields so that two threads can use them at once.
 pub struct Connection {
@@ -144,12 +146,12 @@ impl Receiver {
     pub fn receive_stream(&mut self, mut sink: impl Write, mut limit: u64) -> Result<Digest> {
         let mut hasher = blake3::Hasher::new();
         loop {
-            match self.receive()? {
+            match codec::decode(&self.payload()?.ok_or(Disconnected)?)? {
                 Chunk::Data(bytes) => {
                     limit =
                         limit.checked_sub(bytes.len() as u64).context("the data is longer than announced")?;
-                    hasher.update(&bytes);
-                    sink.write_all(&bytes)?;
+                    hasher.update(bytes);
+                    sink.write_all(bytes)?;
                 }
                 Chunk::End(digest) => {
                     ensure!(hasher.finalize() == digest.0, "the data does not match its checksum");
@@ -195,8 +197,9 @@ impl fmt::Display for Digest {
 }
 
 #[derive(Serialize, Deserialize)]
-enum Chunk {
-    Data(BString),
+enum Chunk<'a> {
+    #[serde(borrow)]
+    Data(&'a BStr),
     End(Digest),
     Failed(String),
 }

@@ -104,6 +104,7 @@ impl Storage {
         keep: fn(&Entry) -> bool,
         visit: &mut dyn FnMut(Entry) -> Result<()>,
     ) -> Result<()> {
+        let is_remote = top.location.is_remote();
         let mut level = vec![(None, vec![top])];
         while !level.is_empty() {
             let mut folders = Vec::new();
@@ -118,7 +119,10 @@ impl Storage {
             let list = |(folder, chain): &(Location, Arc<Chain>)| {
                 Ok((Some(chain.clone()), self.children(folder, keep)?))
             };
-            level = in_parallel(&folders, list)?;
+            // A local listing is too quick to be worth a thread of its own.
+            let batches = Vec::from_iter(folders.chunks(if is_remote { 1 } else { 32 }));
+            let listed = in_parallel(&batches, |batch| batch.iter().map(list).collect::<Result<Vec<_>>>())?;
+            level = listed.into_iter().flatten().collect();
         }
         Ok(())
     }

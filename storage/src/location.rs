@@ -189,7 +189,12 @@ impl PartialEq for Location {
 
 impl fmt::Display for Location {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{}{}", self.store.root(), self.path.display())
+        formatter.write_str(self.store.root())?;
+        // `display` is ten times slower, which shows with many files.
+        match self.path.to_str() {
+            Some(path) => formatter.write_str(path),
+            None => self.path.display().fmt(formatter),
+        }
     }
 }
 

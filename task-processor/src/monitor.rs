@@ -67,8 +67,10 @@ impl Monitor {
 
     pub fn count(&self, name: &str, amount: u64) {
         let counters = &mut self.state.lock().unwrap().report.counters;
-        let is_surplus =
-            name.starts_with("user.") && counters.len() >= MAX_COUNTERS && !counters.contains_key(name);
+        if let Some(total) = counters.get_mut(name) {
+            return *total = total.saturating_add(amount);
+        }
+        let is_surplus = name.starts_with("user.") && counters.len() >= MAX_COUNTERS;
         let name = if is_surplus { "user.(other counters)" } else { &name[..name.floor_char_boundary(500)] };
         let total = counters.entry(name.to_owned()).or_default();
         *total = total.saturating_add(amount);

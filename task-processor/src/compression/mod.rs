@@ -27,8 +27,9 @@ impl Codec {
     /// The codec that a file's name asks for. A format that we know but lack is an error, since reading it
     /// as text would give a wrong answer.
     pub fn of_name(name: &str) -> Result<Option<Codec>> {
-        let extension = name.rsplit_once('.').unwrap_or_default().1.to_ascii_lowercase();
-        let is_tar = name.to_ascii_lowercase().trim_end_matches(&format!(".{extension}")).ends_with(".tar");
+        let (stem, extension) = name.rsplit_once('.').unwrap_or_default();
+        let is_tar = stem.rsplit_once('.').is_some_and(|(_, inner)| inner.eq_ignore_ascii_case("tar"));
+        let extension = extension.to_ascii_lowercase();
         Ok(match if is_tar { "tar" } else { extension.as_str() } {
             "gz" => Some(Codec::Gzip),
             "bz2" => Some(Codec::Bzip2),

@@ -237,18 +237,23 @@ impl Split {
 /// The fewest last components in which each path differs from every other.
 fn name_depths(files: &[InputFile]) -> Vec<u16> {
     let paths: Vec<String> = files.iter().map(|file| file.location.to_string()).collect();
-    let (mut depths, mut undecided) = (vec![0; paths.len()], Vec::from_iter(0..paths.len()));
-    // Each name, with its path unless several have it.
-    let mut owners = HashMap::<&str, Option<&str>, RandomState>::default();
+    let (mut depths, mut undecided) = (vec![1; paths.len()], Vec::from_iter(0..paths.len()));
     while !undecided.is_empty() {
-        owners.clear();
-        for &index in &undecided {
-            depths[index] += 1;
-            let path = Some(&paths[index][..]);
-            let owner = owners.entry(last_components(&paths[index], depths[index])).or_insert(path);
-            *owner = path.filter(|_| *owner == path);
-        }
-        undecided.retain(|&index| owners[last_components(&paths[index], depths[index])].is_none());
+        let mut first_owners = HashMap::with_capacity_and_hasher(undecided.len(), RandomState::default());
+        let mut is_shared = vec![false; undecided.len()];
+        // For each file, the first with its name. The same path may be given twice.
+        let owners = Vec::from_iter(undecided.iter().enumerate().map(|(position, &file)| {
+            let owner = *first_owners.entry(last_components(&paths[file], depths[file])).or_insert(position);
+            is_shared[owner] |= owner != position && paths[undecided[owner]] != paths[file];
+            owner
+        }));
+        undecided = undecided
+            .iter()
+            .zip(owners)
+            .filter(|&(_, owner)| is_shared[owner])
+            .map(|(&file, _)| file)
+            .collect();
+        undecided.iter().for_each(|&file| depths[file] += 1);
     }
     depths
 }
