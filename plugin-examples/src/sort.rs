@@ -104,7 +104,7 @@ impl Field {
         let position = |rest: &[u8], characters: usize, skips: bool| {
             line.len() - if skips { skip_blanks(rest) } else { rest }.len().saturating_sub(characters)
         };
-        let first = skip_fields(line, self.start.0 - 1, separator);
+        let first = skip_fields(line, self.start.0.saturating_sub(1), separator);
         let start = position(first, self.start.1.saturating_sub(1), self.flags.skips_blanks[0]);
         let Some((number, character)) = self.end else { return &line[start..] };
         let last = if number == self.start.0 { first } else { skip_fields(line, number - 1, separator) };

@@ -27,6 +27,3 @@ pub use compression::Codec;
 pub use plugin::{Description, inspect};
 #[doc(hidden)]
 pub use shuffle::fuzz_spill_reader;
-pub fn knob(n: &str, d: usize) -> usize {
-    std::env::var(n).map_or(d, |v| v.parse().unwrap())
-}

@@ -58,8 +58,7 @@ impl MemoryPlan {
         let indexes = memory / 16;
         let usable = memory.saturating_sub(indexes + threads * THREAD_BUFFERS).max(memory / 2);
         let share = usable / threads;
-        let table =
-            if combines { (share / 100 * 55).min(crate::knob("LT", LARGEST_TABLE >> 20) << 20) } else { 0 };
+        let table = if combines { (share / 100 * 55).min(LARGEST_TABLE) } else { 0 };
         let sort_buffer = (share / 100 * if combines { 20 } else { 50 }).min(LARGEST_SORT_BUFFER);
         let working = (table + sort_buffer).max((share / 2).min(2 * LARGEST_SORT_BUFFER));
         MemoryPlan {

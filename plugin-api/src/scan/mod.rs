@@ -11,14 +11,16 @@ mod x86;
 
 use std::ops::Range;
 
-pub(crate) use filler::Filler;
-pub(crate) use filler::fill;
+pub(crate) use filler::{Filler, fill};
+pub(crate) use native::matching_slots;
+#[doc(hidden)]
+pub use native::min_max;
 #[cfg(not(target_arch = "x86_64"))]
-pub(crate) use portable::matching_slots;
+use portable as native;
 use portable::zero_padded;
 pub use short::{SPARE, append, equal, find, first_16, prefetch, put, utf8};
 #[cfg(target_arch = "x86_64")]
-pub(crate) use x86::matching_slots;
+use x86 as native;
 
 /// The runs of bytes between ASCII white space: space, tab, LF, VT, FF and CR.
 ///
@@ -111,8 +113,8 @@ impl<'a> Words<'a> {
     fn load(&mut self) {
         let rest = &self.padded[self.base..];
         let spaces = match rest.first_chunk() {
-            Some(chunk) => space_mask(chunk),
-            None => space_mask(&zero_padded(rest)),
+            Some(chunk) => native::spaces(chunk),
+            None => native::spaces(&zero_padded(rest)),
         };
         let remaining = self.length - self.base;
         let in_word = !spaces & if remaining < 64 { (1 << remaining) - 1 } else { u64::MAX };
@@ -145,14 +147,6 @@ impl<'a> Iterator for Words<'a> {
         // SAFETY: Edges ascend and none lies past `length`, which `new` checked against `padded`.
         Some(unsafe { self.padded.get_unchecked(start..end) })
     }
-}
-
-#[inline(always)]
-fn space_mask(chunk: &[u8; 64]) -> u64 {
-    #[cfg(target_arch = "x86_64")]
-    return x86::spaces(chunk);
-    #[cfg(not(target_arch = "x86_64"))]
-    portable::spaces(chunk)
 }
 
 #[inline(always)]

@@ -46,3 +46,9 @@ pub fn find(bytes: &[u8], test: impl Fn(u8) -> bool) -> Option<usize> {
         None => tail.iter().position(|&byte| test(byte)).map(|at| chunks.len() * 64 + at),
     }
 }
+
+#[cfg(any(test, not(target_arch = "x86_64")))]
+#[inline]
+pub fn min_max(left: u128, right: u128) -> (u128, u128) {
+    (left.min(right), left.max(right))
+}

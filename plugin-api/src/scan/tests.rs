@@ -53,7 +53,11 @@ proptest! {
             prop_assert_eq!(utf8(piece), str::from_utf8(piece));
         }
         if let Some(chunk) = text.first_chunk() {
-            prop_assert_eq!(space_mask(chunk), portable::spaces(chunk));
+            let [left, right] = [0, 8].map(|start| first_16(&chunk[start..]));
+            for (left, right) in [(left, right), (left, left), (left, left ^ right >> 64)] {
+                prop_assert_eq!(min_max(left, right), portable::min_max(left, right));
+            }
+            prop_assert_eq!(native::spaces(chunk), portable::spaces(chunk));
             let slots = bytemuck::pod_read_unaligned(&chunk[..16]);
             prop_assert_eq!(matching_slots(slots, 3, 1), portable::matching_slots(slots, 3, 1));
         }

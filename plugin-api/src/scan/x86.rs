@@ -127,3 +127,31 @@ pub fn first_16(bytes: &[u8]) -> Option<u128> {
     }
     Some((u128::from(high) << 64 | u128::from(low)) & KEEP[bytes.len().min(16)])
 }
+
+/// The compiler turns a choice between 128-bit numbers into a branch, even when told that it is unpredictable.
+#[inline(always)]
+pub fn min_max(left: u128, right: u128) -> (u128, u128) {
+    let [mut min_low, mut min_high] = [left as u64, (left >> 64) as u64];
+    let [mut max_low, mut max_high] = [right as u64, (right >> 64) as u64];
+    // SAFETY: This touches only its own registers and the flags.
+    unsafe {
+        std::arch::asm!(
+            "cmp {max_low}, {min_low}",
+            "mov {spare}, {max_high}",
+            "sbb {spare}, {min_high}",
+            "mov {spare}, {min_low}",
+            "cmovb {min_low}, {max_low}",
+            "cmovb {max_low}, {spare}",
+            "mov {spare}, {min_high}",
+            "cmovb {min_high}, {max_high}",
+            "cmovb {max_high}, {spare}",
+            min_low = inout(reg) min_low,
+            min_high = inout(reg) min_high,
+            max_low = inout(reg) max_low,
+            max_high = inout(reg) max_high,
+            spare = out(reg) _,
+            options(pure, nomem, nostack),
+        );
+    }
+    (u128::from(min_high) << 64 | u128::from(min_low), u128::from(max_high) << 64 | u128::from(max_low))
+}

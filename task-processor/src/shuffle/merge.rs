@@ -6,9 +6,9 @@ use std::hint::select_unpredictable;
 
 use anyhow::Result;
 use plugin_api::abi::entries::{self, Bounds};
-use plugin_api::scan::{append, first_16, prefetch};
+use plugin_api::scan::{append, first_16, min_max, prefetch};
 
-use super::sort::{self, shared_length};
+use super::sort::shared_length;
 use super::{Entry, KeyRange, Run, Sequence};
 
 /// All that orders a cursor's entry, unless its key is long: the key's bytes from where the range's keys can differ,
@@ -39,8 +39,31 @@ struct Shape<'a> {
     /// How many of a key's bytes a head holds, and where.
     key_bytes: usize,
     key_mask: Head,
-    /// The lowest bit of a head's length.
-    length_unit: u64,
+    length: LengthBits,
+}
+
+/// Where a head has its length.
+#[derive(Clone, Copy)]
+struct LengthBits {
+    lowest: u64,
+    all: u64,
+}
+
+impl LengthBits {
+    #[inline(always)]
+    fn is_long(self, head: Head) -> bool {
+        !(head as u64) & self.all == 0
+    }
+
+    /// Whether both keys are long, and agree as far as their heads go.
+    #[inline(always)]
+    fn ties(self, left: Head, right: Head) -> bool {
+        let differences = left ^ right;
+        (differences >> 64) as u64
+            | differences as u64 & self.lowest.wrapping_neg()
+            | !(left as u64) & self.all
+            == 0
+    }
 }
 
 struct Cursor<'a> {
@@ -71,7 +94,7 @@ impl<'a> Merge<'a> {
                 heads.push(head);
             }
         }
-        let has_long_keys = heads.iter().any(|&head| shape.is_long(head));
+        let has_long_keys = heads.iter().any(|&head| shape.length.is_long(head));
         let mut merge = Merge {
             has_long_keys,
             shape,
@@ -98,8 +121,8 @@ impl<'a> Merge<'a> {
         if self.is_lent {
             let index = cursor_of(best);
             best = self.cursors[index].advance(&self.shape, &mut self.scratch)? | index as Head;
-            self.has_long_keys |= self.shape.is_long(best) && best != EXHAUSTED;
-            best = if self.has_long_keys {
+            best = if self.has_long_keys || self.shape.length.is_long(best) {
+                self.has_long_keys |= best != EXHAUSTED;
                 self.replay::<true>(index, best)
             } else {
                 self.replay::<false>(index, best)
@@ -127,12 +150,13 @@ impl<'a> Merge<'a> {
     #[inline(always)]
     fn replay<const MAY_TIE: bool>(&mut self, index: usize, mut best: Head) -> Head {
         let (tree, mut node) = (&mut self.tree[..], (index + self.cursors.len()) / 2);
+        let length = self.shape.length;
         while node > 0 {
             let other = tree[node];
-            if MAY_TIE && self.shape.ties(other, best) {
+            if MAY_TIE && length.ties(other, best) {
                 (best, tree[node]) = order_in_full(other, best, &self.cursors, &self.shape);
             } else {
-                (best, tree[node]) = sort::in_order(other < best, other, best);
+                (best, tree[node]) = min_max(other, best);
             }
             node /= 2;
         }
@@ -145,9 +169,9 @@ impl<'a> Merge<'a> {
             return heads[leaf];
         }
         let (left, right) = (self.play(2 * node, heads), self.play(2 * node + 1, heads));
-        let (winner, loser) = match self.shape.ties(left, right) {
+        let (winner, loser) = match self.shape.length.ties(left, right) {
             true => order_in_full(left, right, &self.cursors, &self.shape),
-            false => (left.min(right), left.max(right)),
+            false => min_max(left, right),
         };
         self.tree[node] = loser;
         winner
@@ -163,7 +187,7 @@ fn order_in_full(left: Head, right: Head, cursors: &[Cursor], shape: &Shape) -> 
     };
     let left_wins =
         rest(left).zip(rest(right)).map_or(left < right, |rests| (rests.0, left) < (rests.1, right));
-    sort::in_order(left_wins, left, right)
+    select_unpredictable(left_wins, (left, right), (right, left))
 }
 
 /// No cursor has the number that [`EXHAUSTED`] gives.
@@ -175,36 +199,20 @@ fn cursor_of(head: Head) -> usize {
 impl<'a> Shape<'a> {
     fn new(range: &'a KeyRange, sequence_width: usize) -> Self {
         let shared = range.end.as_ref().map_or(0, |end| shared_length(&range.start, end));
-        let (key_bytes, length_unit) =
-            (14 - sequence_width, 1 << (CURSOR_BITS as usize + 8 * sequence_width));
+        let (key_bytes, lowest) = (14 - sequence_width, 1 << (CURSOR_BITS as usize + 8 * sequence_width));
         Shape {
             range,
             shared,
             sequence_width,
             key_bytes,
             key_mask: !(Head::MAX >> (8 * key_bytes)),
-            length_unit,
+            length: LengthBits { lowest, all: lowest * LONG as u64 },
         }
     }
 
     #[inline(always)]
     fn sequence_mask(&self) -> Sequence {
-        ((self.length_unit - 1) >> CURSOR_BITS) as Sequence
-    }
-
-    #[inline(always)]
-    fn is_long(&self, head: Head) -> bool {
-        !(head as u64) & (self.length_unit * LONG as u64) == 0
-    }
-
-    /// Whether both keys are long, and agree as far as their heads go.
-    #[inline(always)]
-    fn ties(&self, left: Head, right: Head) -> bool {
-        let (unit, differences) = (self.length_unit, left ^ right);
-        (differences >> 64) as u64
-            | differences as u64 & unit.wrapping_neg()
-            | !(left as u64) & (unit * LONG as u64)
-            == 0
+        ((self.length.lowest - 1) >> CURSOR_BITS) as Sequence
     }
 
     /// Without the cursor's number.
@@ -217,7 +225,7 @@ impl<'a> Shape<'a> {
             _ => 0,
         };
         first_16(rest).swap_bytes() & self.key_mask
-            | Head::from((length * self.length_unit) | u64::from(sequence) << CURSOR_BITS)
+            | Head::from((length * self.length.lowest) | u64::from(sequence) << CURSOR_BITS)
     }
 
     /// The length of the first entries, whose keys are less than `bound`.

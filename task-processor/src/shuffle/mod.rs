@@ -189,11 +189,9 @@ impl<'a> Shuffle<'a> {
         if self.ordered { size_of::<Sequence>() } else { 0 }
     }
 
-    /// A buffer that fits in the cache sorts fastest, until there are so many runs that merging costs more.
+    /// A buffer whose pages fit in the TLB sorts fastest, until there are so many runs that merging costs more.
     fn buffer_size(&self) -> usize {
-        self.memory.sort_buffer.min(
-            (crate::knob("SB", 16) << 20) << (self.run_count.load(Relaxed) / crate::knob("RC", 64)).min(8),
-        )
+        self.memory.sort_buffer.min((8 << 20) << (self.run_count.load(Relaxed) / 48).min(8))
     }
 
     /// How many blocks a new run has per index entry. It grows so that indexes outgrow no budget.

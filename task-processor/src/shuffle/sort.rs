@@ -4,16 +4,16 @@
 //! offset. Sorting items as numbers therefore orders keys by those bytes and keeps equal keys in the order
 //! pushed. Items that tie and have more bytes are loaded with the next 11 and sorted again.
 
-use std::hint::select_unpredictable;
-
 use plugin_api::abi::entries::Bounds;
-use plugin_api::scan::{first_16, prefetch};
+use plugin_api::scan::{first_16, min_max, prefetch};
 
 pub type Item = u128;
 
 const ITEM_KEY_BYTES: usize = 11;
 /// Up to this many items are sorted by insertion.
 const SMALL: usize = 24;
+/// In bits. More buckets than this gives would be written to with a cache miss each.
+const WIDEST_DIGIT: u32 = 12;
 /// How many entries ahead memory is asked for.
 pub const AHEAD: usize = 16;
 
@@ -136,13 +136,14 @@ fn radix_sort(items: &mut [Item], scratch: &mut [Item], counts: &mut Vec<u32>) {
     let differences = items.iter().fold(0, |bits, item| bits | item ^ items[0]) >> 32;
     let Some(top_bit) = differences.checked_ilog2() else { return };
     // Text uses few of a byte's values, so the digit is wider than the count alone would call for.
-    let width = (items.len().ilog2() + 2).min(*WIDEST);
+    let width = (items.len().ilog2() + 2).min(WIDEST_DIGIT);
     let shift = 32 + (top_bit + 1).saturating_sub(width);
     // Loading the digit's bytes is cheaper than shifting 128 bits by a variable.
-    let (byte, bit) = ((shift as usize / 8).min(12), shift - (shift / 8).min(12) * 8);
+    const { assert!(cfg!(target_endian = "little")) };
+    let byte = (shift as usize / 8).min(12);
     let digit = |item: &Item| {
-        let bytes = &bytemuck::bytes_of(item)[byte..byte + 4];
-        (bytemuck::pod_read_unaligned::<u32>(bytes) >> bit) as usize & ((1 << width) - 1)
+        let bytes = bytemuck::pod_read_unaligned::<u32>(&bytemuck::bytes_of(item)[byte..byte + 4]);
+        (bytes >> (shift - 8 * byte as u32)) as usize & ((1 << width) - 1)
     };
 
     let base = counts.len();
@@ -177,7 +178,6 @@ fn radix_sort(items: &mut [Item], scratch: &mut [Item], counts: &mut Vec<u32>) {
     insertion_sort(&mut items[small_start..]);
     counts.truncate(base);
 }
-static WIDEST: std::sync::LazyLock<u32> = std::sync::LazyLock::new(|| crate::knob("W", 11) as u32);
 
 /// An item that is one place out of order costs no branch.
 #[inline(always)]
@@ -186,7 +186,7 @@ fn insertion_sort(items: &mut [Item]) {
     for index in 1..items.len() {
         let (item, mut place) = (items[index], index - 1);
         let smaller;
-        (smaller, largest) = in_order(item < largest, item, largest);
+        (smaller, largest) = min_max(item, largest);
         while place > 0 && smaller < items[place - 1] {
             items[place] = items[place - 1];
             place -= 1;
@@ -194,16 +194,4 @@ fn insertion_sort(items: &mut [Item]) {
         items[place] = smaller;
     }
     items[items.len() - 1] = largest;
-}
-
-/// The two as they are if `is_in_order`, and else swapped. The compiler may turn a choice between 128-bit numbers
-/// into a branch, so this one is between their halves.
-#[inline(always)]
-pub fn in_order(is_in_order: bool, left: u128, right: u128) -> (u128, u128) {
-    let half = |shift: u32| {
-        let (left, right) = ((left >> shift) as u64, (right >> shift) as u64);
-        [select_unpredictable(is_in_order, left, right), select_unpredictable(is_in_order, right, left)]
-    };
-    let (high, low) = (half(64).map(u128::from), half(0).map(u128::from));
-    (high[0] << 64 | low[0], high[1] << 64 | low[1])
 }
