@@ -13,6 +13,7 @@ plugin! {
         .partition(|key, _| key.len() - 1)
         .reduce_stateful::<Rank>()
         .input_format("key-value"),
+    logic "rank-all" => Job::of::<Pairs>().reduce_stateful::<Rank>().input_format("key-value"),
 }
 
 /// Writes where each record came from.

@@ -1,6 +1,6 @@
 //! What a plugin sees, and how its faults are reported.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use tests::{Running, Sandbox, TestCluster, binary, library, numbers};
 
@@ -74,6 +74,19 @@ fn a_stateful_reducer_has_one_instance_per_partition() {
 }
 
 #[test]
+fn a_stateful_reducer_sees_every_key_in_order_when_other_threads_merge_for_it() {
+    let (sandbox, mut random) = (Sandbox::new(), numbers(5));
+    let keys: Vec<String> = (0..400_000).map(|_| format!("{:06}", random(300_000))).collect();
+    sandbox.write("in", keys.join("\n"));
+    let sorted = BTreeSet::from_iter(&keys);
+    let ranks: String = sorted.iter().zip(1..).map(|(key, rank)| format!("{key}\t{rank}\n")).collect();
+    for threads in [1, 2, 5] {
+        let output = sandbox.output_of(PROBE, &format!("--logic rank-all --input in --threads {threads}"));
+        assert!(output == format!("{ranks}keys\t{}\n", sorted.len()), "{threads} threads");
+    }
+}
+
+#[test]
 fn a_job_reads_the_folder_that_another_wrote() {
     let sandbox = Sandbox::new();
     sandbox.write("in", "pear fig plum fig\n");
@@ -108,7 +121,7 @@ fn faults_name_their_cause_and_place_and_the_worker_goes_on() {
 fn a_stored_job_runs_again_by_hand() {
     let sandbox = Sandbox::new();
     sandbox.write("in", "fine\npanic\n");
-    sandbox.refuses(PROBE, "--logic obey --input in -D split.size=5", &["line 2, byte 5 (split 1)"]);
+    sandbox.refuses(PROBE, "--logic obey --input in -D split.size=4", &["line 2, byte 5 (split 1)"]);
     let folder = sandbox.path("task/jobs").join(&sandbox.list("task/jobs")[0]);
     let rerun = |split: &str| {
         let mut command = sandbox.command(binary("task-processor"));
