@@ -8,11 +8,9 @@
 //!
 //! The working part is set aside first, so a job whose retained part is full can always go on by spilling.
 
-use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use memmap2::{MmapMut, UncheckedAdvice};
 pub use plugin_api::abi::map_pages;
 use protocol::keys;
 use storage::InputFile;
@@ -96,25 +94,16 @@ impl Budget {
 }
 
 impl Reservation {
-    pub fn shrink_to(&mut self, bytes: usize) {
-        let freed = self.bytes.saturating_sub(bytes);
-        self.bytes -= freed;
-        self.budget.0.fetch_add(freed, Relaxed);
+    /// # Panics
+    /// If it has fewer than `bytes`.
+    pub fn split_off(&mut self, bytes: usize) -> Reservation {
+        self.bytes = self.bytes.strict_sub(bytes);
+        Reservation { budget: self.budget.clone(), bytes }
     }
 }
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        self.shrink_to(0);
+        self.budget.0.fetch_add(self.bytes, Relaxed);
     }
-}
-
-pub const HUGE_PAGE: usize = 2 << 20;
-
-/// Returns part of a mapping to the system. It then reads as zeros.
-#[allow(unsafe_code)]
-pub fn release_pages(pages: &mut MmapMut, range: Range<u64>) {
-    let (start, length) = (range.start as usize, (range.end - range.start) as usize);
-    // SAFETY: This changes the bytes, and the mutable borrow proves that nothing else is looking at them.
-    let _ = unsafe { pages.unchecked_advise_range(UncheckedAdvice::DontNeed, start, length) };
 }

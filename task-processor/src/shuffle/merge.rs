@@ -263,7 +263,7 @@ impl<'a> Cursor<'a> {
         while self.position < self.stop {
             let may_pass_range = self.position >= self.last_blocks;
             let (length, mut start);
-            (length, self.position) = self.run.read_block(self.position, &mut self.block, scratch)?;
+            (length, self.position, self.upcoming) = self.run.read_block(self.position, &mut self.block, scratch)?;
             (start, self.end) = (0, length);
             if self.is_before_range {
                 start = shape.length_below(&self.block[..length], &shape.range.start);
@@ -276,7 +276,6 @@ impl<'a> Cursor<'a> {
                 }
             }
             self.entry.end = start;
-            self.upcoming = self.run.address(self.position).unwrap_or(self.block.as_ptr().addr());
             if start < self.end {
                 return Ok(true);
             }

@@ -12,6 +12,7 @@ mod ahead;
 mod buffer;
 mod merge;
 mod ranges;
+mod resident;
 mod run;
 mod run_writer;
 mod skew;
@@ -35,8 +36,9 @@ pub use skew::{keep_heaviest, report_sizes};
 pub use spill::fuzz_spill_reader;
 
 use crate::job::Job;
-use crate::memory::{Budget, MemoryPlan};
+use crate::memory::MemoryPlan;
 use buffer::SortBuffer;
+use resident::PagePool;
 use run_writer::RunWriter;
 use spill::SpillFiles;
 
@@ -81,7 +83,7 @@ pub struct Shuffle<'a> {
     pub partitions: usize,
     /// Whether the payloads of a key must leave in input order.
     ordered: bool,
-    retained: Budget,
+    pages: PagePool,
     spill_files: SpillFiles,
     index_bytes: AtomicUsize,
     run_count: AtomicUsize,
@@ -98,15 +100,14 @@ pub struct ShuffleWriter<'a> {
 
 impl<'a> Shuffle<'a> {
     pub fn new(job: &'a Job, memory: MemoryPlan, partitions: usize, ordered: bool) -> Self {
-        let (retained, index_bytes) = (Budget::new(memory.retained_runs), AtomicUsize::new(0));
         Shuffle {
             job,
             memory,
             partitions,
             ordered,
-            retained,
+            pages: PagePool::new(memory.retained_runs, memory.threads),
             spill_files: SpillFiles::default(),
-            index_bytes,
+            index_bytes: AtomicUsize::new(0),
             run_count: AtomicUsize::new(0),
         }
     }

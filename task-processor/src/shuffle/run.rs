@@ -1,18 +1,11 @@
 //! A run: sorted entries in blocks, with an index of where keys begin. In an ordered shuffle, each entry comes
 //! after its sequence number.
 
-use std::sync::RwLock;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-
 use anyhow::Result;
-use memmap2::MmapMut;
 
+use super::resident::Resident;
 use super::skew::HeavyKeys;
 use super::spill::Spilled;
-use crate::memory::{HUGE_PAGE, Reservation, release_pages};
-
-/// In memory, each block follows its length.
-pub const BLOCK_PREFIX: usize = size_of::<u32>();
 
 pub struct Run {
     pub(super) store: Store,
@@ -21,13 +14,11 @@ pub struct Run {
     pub(super) largest_block: usize,
     /// The usual bytes between two marks of the index.
     pub(super) mark_spacing: usize,
-    /// The position up to which the blocks have been given back.
-    pub(super) released: AtomicU64,
     pub(super) heavy_keys: HeavyKeys,
 }
 
 pub(super) enum Store {
-    Memory { pages: RwLock<MmapMut>, length: usize, _reservation: Reservation },
+    Memory(Resident),
     Disk(Spilled),
 }
 
@@ -80,7 +71,7 @@ impl Run {
 
     pub(super) fn end(&self) -> u64 {
         match &self.store {
-            Store::Memory { length, .. } => *length as u64,
+            Store::Memory(resident) => resident.length(),
             Store::Disk(spilled) => spilled.length(),
         }
     }
@@ -92,45 +83,31 @@ impl Run {
         }
     }
 
-    /// The address of the block at `position` if it is in memory, for prefetching only.
-    pub(super) fn address(&self, position: u64) -> Option<usize> {
-        let Store::Memory { pages, .. } = &self.store else { return None };
-        Some(pages.read().unwrap().as_ptr().addr() + position as usize)
-    }
-
-    /// Puts the block at `position` at the start of `block`. Returns its length and the next one's position.
+    /// Puts the block at `position` at the start of `block`. Returns its length, the next one's position, and an
+    /// address that is worth prefetching from.
     pub(super) fn read_block(
         &self,
         position: u64,
         block: &mut Vec<u8>,
         scratch: &mut Vec<u8>,
-    ) -> Result<(usize, u64)> {
+    ) -> Result<(usize, u64, usize)> {
         match &self.store {
-            Store::Memory { pages, .. } => {
-                let pages = pages.read().unwrap();
-                let (length, rest) =
-                    pages[position as usize..].split_first_chunk().expect("a block has a length");
-                let length = u32::from_le_bytes(*length) as usize;
-                // Copying streams from memory far faster than a merge's scattered reads would.
-                block.clear();
-                block.extend_from_slice(&rest[..length]);
-
-                Ok((length, position + (BLOCK_PREFIX + length) as u64))
+            Store::Memory(resident) => {
+                let (next, address) = resident.read_block(position, block);
+                Ok((block.len(), next, address))
             }
-            Store::Disk(spilled) => spilled.read_block(position, block, scratch),
+            Store::Disk(spilled) => {
+                let (length, next) = spilled.read_block(position, block, scratch)?;
+                Ok((length, next, block.as_ptr().addr()))
+            }
         }
     }
 
-    /// Gives back the memory of keys less than `key`, which nothing may read again. The output then reuses
-    /// pages that are already backed, which costs far less than first touching others. Disk is kept, since
-    /// freeing it may wait for the file system's journal.
+    /// Gives back the memory of keys less than `key`, which nothing may read again. Disk is kept, since freeing it
+    /// may wait for the file system's journal.
     pub fn release_below(&self, key: &[u8]) {
-        if let Store::Memory { pages, .. } = &self.store {
-            let position = self.locate(key).0 / HUGE_PAGE as u64 * HUGE_PAGE as u64;
-            let range = self.released.fetch_max(position, Relaxed)..position;
-            if !range.is_empty() {
-                release_pages(&mut pages.write().unwrap(), range);
-            }
+        if let Store::Memory(resident) = &self.store {
+            resident.release_below(self.locate(key).0);
         }
     }
 

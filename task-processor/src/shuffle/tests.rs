@@ -58,6 +58,7 @@ proptest! {
                     _ => found.push((key.to_vec(), payload.to_vec())),
                 }
             }
+            range.end.iter().for_each(|end| runs.iter().for_each(|run| run.release_below(end)));
         }
         prop_assert!(found.into_iter().eq(expected));
     }

@@ -1,0 +1,175 @@
+//! Runs in memory. Each block follows its length, and may go on in another page.
+//!
+//! First touching a page costs more than sorting what it holds, so the output should reuse the pages of the keys that
+//! have been merged. Runs therefore share pages in stripes: the first part of each run goes to the first stripe, and so
+//! on. A page then holds keys that are close, and is freed soon after the merge has passed them.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::{Arc, Mutex, RwLock, Weak};
+
+use anyhow::Result;
+use memmap2::MmapMut;
+
+use crate::memory::{Budget, Reservation, map_pages};
+
+/// With no system call to pay for, blocks can be so small that a merge of many runs stays in the cache.
+pub const BLOCK_BYTES: usize = 4 << 10;
+const PREFIX: usize = size_of::<u32>();
+const HUGE_PAGE: usize = 2 << 20;
+/// Linux allows a process 65,530 mappings.
+const MAX_PAGES: usize = 16 << 10;
+
+pub struct PagePool {
+    budget: Budget,
+    page_bytes: usize,
+    /// Those that no writer is using.
+    idle: Mutex<Vec<Stripes>>,
+}
+
+struct Page {
+    bytes: RwLock<MmapMut>,
+    _reservation: Reservation,
+}
+
+#[derive(Default)]
+struct Stripes {
+    /// Each stripe's last page, and how much of it is used.
+    ends: Vec<(Weak<Page>, usize)>,
+    pages_made: usize,
+}
+
+pub struct ResidentWriter<'a> {
+    pool: &'a PagePool,
+    /// As in [`Stripes`].
+    ends: Vec<Option<(Arc<Page>, usize)>>,
+    pages_made: usize,
+    stripe_bytes: usize,
+    /// Covers every page that the run may still need.
+    reservation: Reservation,
+    extents: VecDeque<Extent>,
+    length: usize,
+}
+
+pub struct Resident {
+    extents: RwLock<VecDeque<Extent>>,
+    length: usize,
+}
+
+/// The part of a run from `position` on that lies in one page.
+struct Extent {
+    position: usize,
+    page: Arc<Page>,
+    range: Range<usize>,
+}
+
+impl PagePool {
+    pub fn new(bytes: usize, threads: usize) -> PagePool {
+        let page_bytes = (bytes / threads / 16).clamp(4096, HUGE_PAGE).max(bytes / MAX_PAGES);
+        PagePool { budget: Budget::new(bytes), page_bytes: page_bytes.next_power_of_two(), idle: Mutex::default() }
+    }
+
+    /// For a run whose blocks take at most `bytes`. `None` if the budget has no room for it.
+    pub fn writer(&self, bytes: usize) -> Option<ResidentWriter<'_>> {
+        let mut stripes = self.idle.lock().unwrap().pop().unwrap_or_default();
+        // More stripes free pages sooner, but each ends in a page that is part empty.
+        stripes.ends.resize((2 * stripes.pages_made).isqrt().max(1), Default::default());
+        // Any two blocks in a row fill one, unless the first ends a key that fills four.
+        let stripe_bytes = (bytes + bytes / 256 + 2 * PREFIX).div_ceil(stripes.ends.len());
+        let ends = Vec::from_iter(stripes.ends.iter().map(|(page, used)| Some((page.upgrade()?, *used))));
+        let needed = |end: &Option<(Arc<Page>, usize)>| {
+            let room = end.as_ref().map_or(0, |(_, used)| self.page_bytes - used);
+            stripe_bytes.saturating_sub(room).next_multiple_of(self.page_bytes)
+        };
+        let Some(reservation) = self.budget.reserve(ends.iter().map(needed).sum()) else {
+            self.idle.lock().unwrap().push(stripes);
+            return None;
+        };
+        let (pages_made, extents) = (stripes.pages_made, VecDeque::new());
+        Some(ResidentWriter { pool: self, ends, pages_made, stripe_bytes, reservation, extents, length: 0 })
+    }
+}
+
+impl ResidentWriter<'_> {
+    /// Returns the position of the next block.
+    pub fn write_block(&mut self, block: &[u8]) -> Result<u64> {
+        self.write(&(block.len() as u32).to_le_bytes())?;
+        self.write(block)?;
+        Ok(self.length as u64)
+    }
+
+    pub fn finish(self) -> Resident {
+        let weaken = |(page, used)| (Arc::downgrade(&page), used);
+        let ends = self.ends.into_iter().map(|end| end.map_or_else(Default::default, weaken)).collect();
+        self.pool.idle.lock().unwrap().push(Stripes { ends, pages_made: self.pages_made });
+        Resident { extents: RwLock::new(self.extents), length: self.length }
+    }
+
+    fn write(&mut self, mut bytes: &[u8]) -> Result<()> {
+        let page_bytes = self.pool.page_bytes;
+        while !bytes.is_empty() {
+            let end = &mut self.ends[self.length / self.stripe_bytes];
+            let (page, used) = match end {
+                Some(end) if end.1 < page_bytes => end,
+                _ => {
+                    self.pages_made += 1;
+                    let bytes = RwLock::new(map_pages(page_bytes)?);
+                    end.insert((Arc::new(Page { bytes, _reservation: self.reservation.split_off(page_bytes) }), 0))
+                }
+            };
+            let room = (page_bytes - *used).min(self.stripe_bytes - self.length % self.stripe_bytes);
+            let (part, rest) = bytes.split_at(room.min(bytes.len()));
+            let range = *used..*used + part.len();
+            page.bytes.write().unwrap()[range.clone()].copy_from_slice(part);
+            *used = range.end;
+            match self.extents.back_mut() {
+                Some(last) if Arc::ptr_eq(&last.page, page) => last.range.end = range.end,
+                _ => self.extents.push_back(Extent { position: self.length, page: page.clone(), range }),
+            }
+            (self.length, bytes) = (self.length + part.len(), rest);
+        }
+        Ok(())
+    }
+}
+
+impl Resident {
+    pub fn length(&self) -> u64 {
+        self.length as u64
+    }
+
+    /// Replaces `block` with the one at `position`. Returns the next one's position, and about its address.
+    ///
+    /// Copying streams from memory far faster than a merge's scattered reads would.
+    pub fn read_block(&self, position: u64, block: &mut Vec<u8>) -> (u64, usize) {
+        let (extents, mut position) = (self.extents.read().unwrap(), position as usize);
+        let first = extents.partition_point(|extent| extent.position + extent.range.len() <= position);
+        let mut wanted = None;
+        block.clear();
+        for extent in extents.range(first..) {
+            let page = extent.page.bytes.read().unwrap();
+            let mut rest = &page[extent.range.clone()][position - extent.position..];
+            loop {
+                let part = rest.split_off(..rest.len().min(wanted.unwrap_or(PREFIX) - block.len())).unwrap_or(&[]);
+                block.extend_from_slice(part);
+                position += part.len();
+                match (wanted, block.first_chunk()) {
+                    (None, Some(&prefix)) => wanted = Some(u32::from_le_bytes(prefix) as usize),
+                    (Some(length), _) if block.len() == length => return (position as u64, rest.as_ptr().addr()),
+                    _ => break,
+                }
+                block.clear();
+            }
+        }
+        unreachable!("a run ends with a whole block")
+    }
+
+    /// Lets go of the pages that hold only bytes before `position`, which nothing may read again.
+    pub fn release_below(&self, position: u64) {
+        let mut extents = self.extents.write().unwrap();
+        let count = extents.partition_point(|extent| (extent.position + extent.range.len()) as u64 <= position);
+        let released = Vec::from_iter(extents.drain(..count));
+        // Unmapping is slow, and other threads are reading the run.
+        drop(extents);
+        drop(released);
+    }
+}
