@@ -10,6 +10,7 @@
 
 mod ahead;
 mod buffer;
+mod head;
 mod merge;
 mod ranges;
 mod resident;
@@ -153,7 +154,7 @@ impl<'a> Shuffle<'a> {
 
     /// The entries of `runs` that lie in `range`, in key order.
     pub fn merge<'r>(&self, runs: &'r [Run], range: &'r KeyRange) -> Result<Merge<'r>> {
-        Merge::new(runs, range, self.sequence_width())
+        Merge::new(runs, range, self.ordered)
     }
 
     fn merge_groups(&self, groups: Vec<Vec<Run>>) -> Result<Vec<Run>> {
