@@ -2,20 +2,37 @@
 
 use std::fmt::Display;
 use std::str::FromStr;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anyhow::{Context, Result, anyhow};
 use bstr::ByteSlice;
 
 use crate::abi::{Batch, Span};
 use crate::number;
-use crate::scan::{self, Words};
+use crate::scan::Words;
 
 /// A line, a row or whatever else the input format makes. Its bytes are borrowed from the input.
 #[derive(Clone, Copy)]
 pub struct Record<'a> {
-    pub(crate) batch: &'a Batch<'a>,
+    pub(crate) block: &'a Block<'a>,
     pub(crate) index: usize,
     pub(crate) span: Span,
+}
+
+/// What the records of one batch share.
+pub(crate) struct Block<'a> {
+    pub(crate) batch: Batch<'a>,
+    /// The whole block, if it is known to be UTF-8. One check of it costs far less than one of each record.
+    text: &'a str,
+    /// Set once the logic has asked for text.
+    wants_text: &'a AtomicBool,
+}
+
+impl<'a> Block<'a> {
+    pub(crate) fn new(batch: Batch<'a>, wants_text: &'a AtomicBool) -> Self {
+        let bytes = if wants_text.load(Relaxed) { batch.block.get() } else { &[] };
+        Block { text: simdutf8::basic::from_utf8(bytes).unwrap_or_default(), batch, wants_text }
+    }
 }
 
 /// A column that a logic asked for with [`Setup::column`](crate::Setup::column).
@@ -32,17 +49,20 @@ impl<'a> Record<'a> {
     /// The whole record, which must be UTF-8.
     #[inline]
     pub fn text(self) -> Result<&'a str> {
-        scan::utf8(self.bytes())
-            .context("the text is not UTF-8; name its encoding, as in -D input.encoding=gbk")
+        let Span { start, length } = self.span;
+        match self.block.text.get(start as usize..start as usize + length as usize) {
+            Some(text) => Ok(text),
+            None => {
+                self.block.wants_text.store(true, Relaxed);
+                check_text(self.bytes())
+            }
+        }
     }
 
     /// The runs of bytes between ASCII white space.
     #[inline(always)]
     pub fn words(self) -> Words<'a> {
-        Words::new(
-            self.batch.parsed.starting_at(self.batch.block.get(), self.span),
-            self.span.length as usize,
-        )
+        Words::new(self.padded(), self.span.length as usize)
     }
 
     /// The fields that the format found. The `lines` format finds none.
@@ -75,47 +95,58 @@ impl<'a> Record<'a> {
     /// The record's number in its file, from 0; for the `lines` format, its line number. Only a logic that
     /// runs as one instance can know it, so parallel instances get `None`.
     pub fn line_number(self) -> Option<u64> {
-        Some(self.batch.first_record.get()? + self.index as u64)
+        Some(self.block.batch.first_record.get()? + self.index as u64)
     }
 
     /// The record's byte offset in its file, after decompression and decoding. `None` for a record that
     /// the format made up rather than took from the file.
     pub fn offset(self) -> Option<u64> {
-        (self.span.start & Span::COPIED == 0).then(|| self.batch.offset + u64::from(self.span.start))
+        (self.span.start & Span::COPIED == 0).then(|| self.block.batch.offset + u64::from(self.span.start))
     }
 
     /// The file's name, with as many folders before it as tell it from the job's other files.
     #[inline]
     pub fn file_name(self) -> &'a str {
-        self.batch.file.name.get()
+        self.block.batch.file.name.get()
     }
 
     /// The file's absolute path or URL.
     pub fn file_path(self) -> &'a str {
-        self.batch.file.path.get()
+        self.block.batch.file.path.get()
     }
 
     /// Which `--input` the file came from, counted from 0.
     #[inline]
     pub fn input_index(self) -> usize {
-        self.batch.file.input
+        self.block.batch.file.input
+    }
+
+    /// The record's bytes and all that follow them, which lets scans read whole vectors.
+    #[inline]
+    pub(crate) fn padded(self) -> &'a [u8] {
+        self.block.batch.parsed.starting_at(self.block.batch.block.get(), self.span)
     }
 
     #[inline]
     fn resolve(self, span: Span) -> &'a [u8] {
-        self.batch.parsed.resolve(self.batch.block.get(), span)
+        self.block.batch.parsed.resolve(self.block.batch.block.get(), span)
     }
 
     #[inline]
     fn field_spans(self) -> &'a [Span] {
-        let ends = self.batch.parsed.field_ends.get();
+        let ends = self.block.batch.parsed.field_ends.get();
         let Some(&end) = ends.get(self.index) else { return &[] };
         let start = self.index.checked_sub(1).map_or(0, |previous| ends[previous]);
-        &self.batch.parsed.fields.get()[start as usize..end as usize]
+        &self.block.batch.parsed.fields.get()[start as usize..end as usize]
     }
 }
 
 #[inline(never)]
+fn check_text(bytes: &[u8]) -> Result<&str> {
+    str::from_utf8(bytes).context("the text is not UTF-8; name its encoding, as in -D input.encoding=gbk")
+}
+
+#[inline(never)]
 fn parse_any<T: FromStr<Err: Display>>(field: &[u8]) -> Result<T> {
-    scan::utf8(field.trim_ascii())?.parse().map_err(|error| anyhow!("{:?}: {error}", field.as_bstr()))
+    str::from_utf8(field.trim_ascii())?.parse().map_err(|error| anyhow!("{:?}: {error}", field.as_bstr()))
 }

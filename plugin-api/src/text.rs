@@ -31,10 +31,7 @@ impl Normalizer {
         if !(self.lowercase || self.split_punctuation) {
             return record.words();
         }
-        let length = self.apply(record.bytes()).len();
-        // Lets the scan load whole vectors.
-        self.buffer.extend_from_slice(&[0; 64]);
-        Words::new(&self.buffer, length)
+        self.changed_words(record)
     }
 
     /// The changed text, which lasts until the next call.
@@ -51,14 +48,40 @@ impl Normalizer {
         &self.buffer
     }
 
-    /// Has no branch and no table, so that it is vectorised.
+    /// Converts whole vectors, since a loop over a line's last few bytes would take longer than the rest.
+    fn changed_words<'a>(&'a mut self, record: Record<'a>) -> Words<'a> {
+        let (length, convert) = (record.bytes().len(), self.ascii_conversion());
+        if let Some(chunks) = record.padded().as_chunks::<64>().0.get(..=length / 64) {
+            self.buffer.resize(self.buffer.len().max(size_of_val(chunks)), 0);
+            let mut bits = 0;
+            for (changed, chunk) in self.buffer.as_chunks_mut::<64>().0.iter_mut().zip(chunks) {
+                let chunk = *chunk;
+                changed.iter_mut().zip(chunk).for_each(|(changed, byte)| *changed = convert(byte));
+                bits |= bytemuck::cast::<_, [u64; 8]>(chunk).into_iter().fold(0, |bits, word| bits | word);
+            }
+            if bits.to_ne_bytes().is_ascii() {
+                return Words::new(&self.buffer, length);
+            }
+        }
+        let length = self.apply(record.bytes()).len();
+        self.buffer.extend_from_slice(&[0; 64]);
+        Words::new(&self.buffer, length)
+    }
+
     fn push_ascii(&mut self, text: &[u8]) {
-        let (lowercase, split) = (self.lowercase, self.split_punctuation);
-        self.buffer.extend(text.iter().map(|&byte| {
-            let within = |first: u8, last: u8| byte.wrapping_sub(first) <= last - first;
-            let is_mark = within(b'!', b'/') | within(b':', b'@') | within(b'[', b'`') | within(b'{', b'~');
-            if split & is_mark { b' ' } else { byte | u8::from(lowercase & within(b'A', b'Z')) << 5 }
-        }));
+        self.buffer.extend(text.iter().copied().map(self.ascii_conversion()));
+    }
+
+    /// Has no branch and no table, so that it is vectorised.
+    #[inline(always)]
+    fn ascii_conversion(&self) -> impl Fn(u8) -> u8 + use<> {
+        let (lower, split) = (u8::from(self.lowercase) << 5, self.split_punctuation);
+        move |byte| {
+            let within = |byte: u8, first: u8, last: u8| byte.wrapping_sub(first) <= last - first;
+            let is_letter = within(byte | 1 << 5, b'a', b'z');
+            let is_mark = within(byte, b'!', b'~') & !is_letter & !within(byte, b'0', b'9');
+            if split & is_mark { b' ' } else { byte | u8::from(is_letter).wrapping_neg() & lower }
+        }
     }
 
     fn push_unicode(&mut self, word: &[u8]) {

@@ -97,7 +97,7 @@ impl Location {
 
     /// Whether `other` is this place or lies under it.
     pub fn holds(&self, other: &Location) -> bool {
-        self.store.root() == other.store.root() && other.path.starts_with(&self.path)
+        other.path.starts_with(&self.path) && self.store.root() == other.store.root()
     }
 
     /// `None` if nothing is there.
@@ -183,7 +183,7 @@ impl Entry {
 
 impl PartialEq for Location {
     fn eq(&self, other: &Location) -> bool {
-        self.store.root() == other.store.root() && self.path == other.path
+        self.name == other.name && self.path == other.path && self.store.root() == other.store.root()
     }
 }
 

@@ -1,11 +1,12 @@
 //! The loops that drive a logic and a reducer.
 
 use std::marker::PhantomData;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
 
 use crate::abi::{RecordSource, Settings, Sink};
+use crate::record::Block;
 use crate::{Context, Key, Output, ProcessLogic, Record, Reducer, Setup, StatefulReducer, Value, Values};
 
 pub(crate) fn map<L: ProcessLogic>(
@@ -15,10 +16,12 @@ pub(crate) fn map<L: ProcessLogic>(
 ) -> Result<()> {
     let mut logic = L::default();
     logic.set_up(&mut Setup(settings))?;
+    let wants_text = AtomicBool::new(false);
     while let Some(batch) = source.next_batch()?.get() {
-        for (index, &span) in batch.parsed.records.get().iter().enumerate() {
-            batch.position.store(span.offset(), Ordering::Relaxed);
-            logic.process(Record { batch: &batch, index, span }, &mut context)?;
+        let block = Block::new(batch, &wants_text);
+        for (index, &span) in block.batch.parsed.records.get().iter().enumerate() {
+            block.batch.position.store(span.offset(), Ordering::Relaxed);
+            logic.process(Record { block: &block, index, span }, &mut context)?;
             context.output.check()?;
         }
         context.end_batch()?;

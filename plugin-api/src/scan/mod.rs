@@ -18,7 +18,7 @@ pub use native::min_max;
 #[cfg(not(target_arch = "x86_64"))]
 use portable as native;
 use portable::zero_padded;
-pub use short::{SPARE, append, equal, find, first_16, prefetch, put, utf8};
+pub use short::{SPARE, append, equal, find, first_16, prefetch, put};
 #[cfg(target_arch = "x86_64")]
 use x86 as native;
 

@@ -80,16 +80,6 @@ pub fn find(bytes: &[u8], test: impl Fn(u8) -> bool) -> Option<usize> {
     portable::find(&bytes[start..], test).map(|at| start + at)
 }
 
-/// `str::from_utf8(bytes)`, without a call when they are ASCII.
-#[inline(always)]
-pub fn utf8(bytes: &[u8]) -> Result<&str, std::str::Utf8Error> {
-    if find(bytes, |byte| !byte.is_ascii()).is_none() {
-        // SAFETY: ASCII is UTF-8.
-        return Ok(unsafe { str::from_utf8_unchecked(bytes) });
-    }
-    str::from_utf8(bytes)
-}
-
 /// Hints that `value` will soon be read.
 #[doc(hidden)]
 #[inline(always)]

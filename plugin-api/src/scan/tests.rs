@@ -50,7 +50,6 @@ proptest! {
             let mut joined = vec![7];
             append(&mut joined, piece);
             prop_assert_eq!(joined, [&[7], piece].concat());
-            prop_assert_eq!(utf8(piece), str::from_utf8(piece));
         }
         if let Some(chunk) = text.first_chunk() {
             let [left, right] = [0, 8].map(|start| first_16(&chunk[start..]));

@@ -110,6 +110,12 @@ impl Codec {
 
     /// One whole member. Members can be made on many threads and appended, except for `Deflate`.
     pub fn compress(self, bytes: &[u8]) -> io::Result<Vec<u8>> {
+        if self == Codec::Zstd {
+            // Knowing the size, it sets up smaller tables and copies nothing.
+            let mut compressor = zstd::bulk::Compressor::new(0)?;
+            compressor.include_checksum(true)?;
+            return compressor.compress(bytes);
+        }
         let mut encoder = self.encoder(Vec::new())?;
         encoder.write_all(bytes)?;
         encoder.finish()

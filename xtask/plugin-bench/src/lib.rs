@@ -6,7 +6,7 @@ mod stations;
 use plugin_api::prelude::*;
 
 use crate::events::{Amounts, DailyViews, Median, Profile, Profiles, RunningTotal, Sessions, Visits};
-use crate::stations::{Readings, Stations, Summary};
+use crate::stations::{Readings, Stations, StationsByHand, Summary};
 
 plugin! {
     logic "totals" => on_events::<Amounts>().combine(sum),
@@ -15,12 +15,17 @@ plugin! {
     logic "medians" => on_events::<Amounts>().reduce::<Median>(),
     logic "running-total" => on_events::<Amounts>().combine(sum).reduce_stateful::<RunningTotal>(),
     logic "sessions" => on_events::<Visits>().group_by_first(1).reduce::<Sessions>(),
-    logic "stations" => Job::of::<Stations>().combine(Readings::merge).reduce::<Summary>(),
+    logic "stations" => on_columns::<Stations>(";").combine(Readings::merge).reduce::<Summary>(),
+    logic "stations-by-hand" => Job::of::<StationsByHand>().combine(Readings::merge).reduce::<Summary>(),
     logic "copy" => Job::of::<CopyTwoFields>().map_only(),
 }
 
 fn on_events<L: ProcessLogic>() -> Job<L> {
-    Job::of::<L>().input_format("csv").preset("csv.delimiter", "\t").preset("csv.header", "false")
+    on_columns("\t")
+}
+
+fn on_columns<L: ProcessLogic>(delimiter: &str) -> Job<L> {
+    Job::of::<L>().input_format("csv").preset("csv.delimiter", delimiter).preset("csv.header", "false")
 }
 
 #[derive(Default)]

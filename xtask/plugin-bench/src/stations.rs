@@ -3,17 +3,40 @@
 use plugin_api::prelude::*;
 use serde::{Deserialize, Serialize};
 
+/// Takes its columns from the CSV format, as the tutorial does.
 #[derive(Default)]
-pub struct Stations;
+pub struct Stations {
+    station: Column,
+    degrees: Column,
+}
 
 impl ProcessLogic for Stations {
-    type Key = String;
+    type Key = Bytes;
+    type Value = Readings;
+
+    fn set_up(&mut self, setup: &mut Setup) -> Result<()> {
+        *self = Stations { station: setup.column("1")?, degrees: setup.column("2")? };
+        Ok(())
+    }
+
+    fn process(&mut self, record: Record<'_>, context: &mut Context<Self>) -> Result<()> {
+        let station = record.get(self.station).context("the row has no station")?;
+        context.write(station, Readings::of(record.parse(self.degrees)?));
+        Ok(())
+    }
+}
+
+/// Cuts and parses each line with the standard library.
+#[derive(Default)]
+pub struct StationsByHand;
+
+impl ProcessLogic for StationsByHand {
+    type Key = Bytes;
     type Value = Readings;
 
     fn process(&mut self, record: Record<'_>, context: &mut Context<Self>) -> Result<()> {
         let (station, degrees) = record.text()?.split_once(';').context("expected STATION;DEGREES")?;
-        let tenths = (degrees.parse::<f64>()? * 10.0).round() as i32;
-        context.write(station, Readings { least: tenths, greatest: tenths, total: tenths.into(), count: 1 });
+        context.write(station, Readings::of(degrees.parse()?));
         Ok(())
     }
 }
@@ -28,6 +51,11 @@ pub struct Readings {
 }
 
 impl Readings {
+    fn of(degrees: f64) -> Readings {
+        let tenths = (degrees * 10.0).round() as i32;
+        Readings { least: tenths, greatest: tenths, total: tenths.into(), count: 1 }
+    }
+
     pub fn merge(&mut self, other: Readings) -> Result<()> {
         self.least = self.least.min(other.least);
         self.greatest = self.greatest.max(other.greatest);
@@ -41,13 +69,13 @@ impl Readings {
 pub struct Summary;
 
 impl Reducer for Summary {
-    type Key = String;
+    type Key = Bytes;
     type Value = Readings;
 
     fn reduce(
         &self,
-        station: &String,
-        all: &mut Values<String, Readings>,
+        station: &Bytes,
+        all: &mut Values<Bytes, Readings>,
         output: &mut Output,
     ) -> Result<()> {
         for readings in all {

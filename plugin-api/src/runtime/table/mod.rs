@@ -24,7 +24,7 @@ use crate::scan::prefetch;
 use crate::{Value, value};
 use index::{Home, Index, MAX_ENTRIES};
 use key::{Entry, PackedKey, STORED_LONG};
-use pages::PageVec;
+use pages::{PageVec, map_aligned, release_passed};
 use queue::QUEUE_LENGTH;
 
 const FIRST_INDEX_BYTES: usize = 16 << 10;
@@ -63,7 +63,7 @@ impl<V: Value, F: Fn(&mut V, V) -> Result<()>> Table<V, F> {
             entries: Self::new_entries(allowance)?,
             index: Index::new(FIRST_INDEX_BYTES)?,
             missed: Vec::new(),
-            arena: map_pages(allowance)?,
+            arena: map_aligned(allowance)?,
             arena_used: 0,
             heap_bytes: 0,
             writes: 0,
@@ -173,7 +173,7 @@ impl<V: Value, F: Fn(&mut V, V) -> Result<()>> Combine<V> for Table<V, F> {
         queue.settle()?;
         if self.arena_used + queue.key_bytes.len() > self.arena.len() {
             self.empty(emit)?;
-            self.arena = map_pages(self.allowance.max(queue.key_bytes.len()))?;
+            self.arena = map_aligned(self.allowance.max(queue.key_bytes.len()))?;
         }
         if mem::needs_drop::<V>() {
             self.heap_bytes += queue.writes.iter().map(|write| value::heap_size(&write.value)).sum::<usize>();
@@ -197,10 +197,14 @@ impl<V: Value, F: Fn(&mut V, V) -> Result<()>> Combine<V> for Table<V, F> {
         (self.writes, self.arena_used, self.heap_bytes) = (0, 0, 0);
         self.index = Index::new(self.index.bytes())?;
         let mut entries = mem::replace(&mut self.entries, Self::new_entries(self.allowance)?);
-        let arena = mem::replace(&mut self.arena, map_pages(self.allowance)?);
-        entries
-            .drain()
-            .try_for_each(|Entry { key, value }| key.with_bytes(&arena, |bytes| emit(bytes, value)))
+        let mut arena = mem::replace(&mut self.arena, map_aligned(self.allowance)?);
+        entries.drain().try_for_each(|Entry { key, value }| {
+            key.with_bytes(&arena, |bytes| emit(bytes, value))?;
+            if key.is_long() {
+                release_passed(&mut arena, key.place()..key.place() + key.long_length());
+            }
+            Ok(())
+        })
     }
 
     fn is_futile(&mut self) -> bool {
