@@ -55,20 +55,33 @@ fn signed(text: &[u8]) -> Option<i64> {
 /// Up to 15 digits and their power of ten are exact as floats, so one division rounds correctly.
 #[inline(always)]
 fn decimal(text: &[u8]) -> Option<f64> {
-    let is_negative = *text.first()? == b'-';
-    let text = &text[usize::from(is_negative)..];
-    if text.len() > 15 {
+    if !(1..=8).contains(&text.len()) {
+        return long_decimal(text);
+    }
+    let bytes = first_16(text) as u64;
+    let is_negative = bytes as u8 == b'-';
+    // The sign becomes a leading zero, and so does the point.
+    let values = aligned_values(bytes + u64::from(is_negative) * u64::from(b'0' - b'-'), text.len());
+    let others = non_digits(values);
+    let point = (others & others.wrapping_neg()) >> 7;
+    let values = values ^ (point * u64::from(b'.' ^ b'0'));
+    let has_digit = text.len() > usize::from(is_negative) + usize::from(point != 0);
+    if others != point << 7 || values & (point * 0xFF) != 0 || !has_digit {
         return None;
     }
-    let point = count_digits(text);
-    let fraction = if point < text.len() { text[point..].strip_prefix(b".")? } else { &[] };
+    let scaled = add_up(values + (values & point.saturating_sub(1)) * 0xFF);
+    const DIVISORS: [[f64; 9]; 2] =
+        [[1e7, 1e6, 1e5, 1e4, 1e3, 1e2, 1e1, 1.0, 1.0], [-1e7, -1e6, -1e5, -1e4, -1e3, -1e2, -1e1, -1.0, -1.0]];
+    Some(scaled as i64 as f64 / DIVISORS[usize::from(is_negative)][others.trailing_zeros() as usize / 8])
+}
+
+fn long_decimal(text: &[u8]) -> Option<f64> {
+    let is_negative = *text.first()? == b'-';
+    let text = Some(&text[usize::from(is_negative)..]).filter(|text| text.len() <= 15)?;
+    let (whole, rest) = text.split_at(count_digits(text));
+    let fraction = if rest.is_empty() { rest } else { rest.strip_prefix(b".")? };
     let scale = POWERS[fraction.len()];
-    let scaled = if text.len() <= 8 {
-        let (bytes, before_point) = (first_16(text) as u64, !u64::MAX.unbounded_shl(point as u32 * 8));
-        digits(bytes & before_point | bytes >> 8 & !before_point, point + fraction.len())?
-    } else {
-        unsigned(&text[..point])? * scale + if fraction.is_empty() { 0 } else { unsigned(fraction)? }
-    };
+    let scaled = unsigned(whole)? * scale + if fraction.is_empty() { 0 } else { unsigned(fraction)? };
     let magnitude = scaled as i64 as f64 / scale as i64 as f64;
     Some(f64::from_bits(magnitude.to_bits() | u64::from(is_negative) << 63))
 }
@@ -88,14 +101,27 @@ fn digits(bytes: u64, length: usize) -> Option<u64> {
     if !(1..=8).contains(&length) {
         return None;
     }
-    // The shift fills in leading zeros.
-    let values = (bytes ^ (EACH_BYTE * 0x30)) << (64 - length * 8);
-    if (values.wrapping_add(EACH_BYTE * 0x76) | values) & (EACH_BYTE * 0x80) != 0 {
-        return None;
-    }
+    let values = aligned_values(bytes, length);
+    (non_digits(values) == 0).then(|| add_up(values))
+}
+
+/// The digits' values, after as many zeros as make eight.
+#[inline(always)]
+fn aligned_values(bytes: u64, length: usize) -> u64 {
+    (bytes ^ (EACH_BYTE * 0x30)) << (64 - length * 8)
+}
+
+/// The top bit of each value above 9, and maybe of the one after a value above 137.
+#[inline(always)]
+fn non_digits(values: u64) -> u64 {
+    (values.wrapping_add(EACH_BYTE * 0x76) | values) & (EACH_BYTE * 0x80)
+}
+
+#[inline(always)]
+fn add_up(values: u64) -> u64 {
     let pairs = (values.wrapping_mul(10 << 8 | 1) >> 8) & 0x00FF_00FF_00FF_00FF;
     let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_FFFF_0000_FFFF;
-    Some(fours.wrapping_mul(10_000 << 32 | 1) >> 32)
+    fours.wrapping_mul(10_000 << 32 | 1) >> 32
 }
 
 #[cfg(test)]
@@ -117,7 +143,7 @@ mod tests {
         #![proptest_config(ProptestConfig { cases: 3000, ..crate::testing::seeded() })]
 
         #[test]
-        fn agrees_with_from_str(text in "-?[0-9]{0,10}[.]{0,2}[0-9]{0,8}|[-+.e1:/é\0]{0,4}") {
+        fn agrees_with_from_str(text in "-?[0-9]{0,10}[.]{0,2}[0-9]{0,8}|-?[0-9]{0,7}[.]?[0-9]{0,7}|[-+.e1:/é\0]{0,4}") {
             check::<f64>(&text);
             check::<u64>(&text);
             check::<i64>(&text);

@@ -14,14 +14,15 @@ use crate::scan::Words;
 /// A line, a row or whatever else the input format makes. Its bytes are borrowed from the input.
 #[derive(Clone, Copy)]
 pub struct Record<'a> {
-    pub(crate) block: &'a Block<'a>,
-    pub(crate) index: usize,
-    pub(crate) span: Span,
+    block: &'a Block<'a>,
+    index: usize,
+    span: Span,
+    fields: &'a [Span],
 }
 
 /// What the records of one batch share.
 pub(crate) struct Block<'a> {
-    pub(crate) batch: Batch<'a>,
+    batch: Batch<'a>,
     /// The whole block, if it is known to be UTF-8. One check of it costs far less than one of each record.
     text: &'a str,
     /// Set once the logic has asked for text.
@@ -33,6 +34,18 @@ impl<'a> Block<'a> {
         let bytes = if wants_text.load(Relaxed) { batch.block.get() } else { &[] };
         Block { text: simdutf8::basic::from_utf8(bytes).unwrap_or_default(), batch, wants_text }
     }
+
+    /// Notes each record's position as it is taken.
+    #[inline(always)]
+    pub(crate) fn records(&self) -> impl Iterator<Item = Record<'_>> {
+        let (parsed, position) = (self.batch.parsed, self.batch.position);
+        let (fields, mut field_ends, mut start) = (parsed.fields.get(), parsed.field_ends.get().iter(), 0);
+        parsed.records.get().iter().enumerate().map(move |(index, &span)| {
+            position.store(span.offset(), Relaxed);
+            let end = field_ends.next().map_or(start, |&end| end as usize);
+            Record { block: self, index, span, fields: &fields[std::mem::replace(&mut start, end)..end] }
+        })
+    }
 }
 
 /// A column that a logic asked for with [`Setup::column`](crate::Setup::column).
@@ -43,7 +56,7 @@ impl<'a> Record<'a> {
     /// The whole record, without its line end.
     #[inline]
     pub fn bytes(self) -> &'a [u8] {
-        self.resolve(self.span)
+        self.resolve(self.span).unwrap_or_default()
     }
 
     /// The whole record, which must be UTF-8.
@@ -68,15 +81,13 @@ impl<'a> Record<'a> {
     /// The fields that the format found. The `lines` format finds none.
     #[inline]
     pub fn fields(self) -> impl ExactSizeIterator<Item = &'a [u8]> {
-        self.field_spans()
-            .iter()
-            .map(move |&span| if span == Span::MISSING { &[] } else { self.resolve(span) })
+        self.fields.iter().map(move |&span| self.resolve(span).unwrap_or_default())
     }
 
     /// The field at `index`, from 0, if the record has it.
     #[inline]
     pub fn field(self, index: usize) -> Option<&'a [u8]> {
-        self.field_spans().get(index).filter(|&&span| span != Span::MISSING).map(|&span| self.resolve(span))
+        self.resolve(*self.fields.get(index)?)
     }
 
     /// A column's value, unless it is missing or null in this record.
@@ -127,17 +138,9 @@ impl<'a> Record<'a> {
         self.block.batch.parsed.starting_at(self.block.batch.block.get(), self.span)
     }
 
-    #[inline]
-    fn resolve(self, span: Span) -> &'a [u8] {
+    #[inline(always)]
+    fn resolve(self, span: Span) -> Option<&'a [u8]> {
         self.block.batch.parsed.resolve(self.block.batch.block.get(), span)
-    }
-
-    #[inline]
-    fn field_spans(self) -> &'a [Span] {
-        let ends = self.block.batch.parsed.field_ends.get();
-        let Some(&end) = ends.get(self.index) else { return &[] };
-        let start = self.index.checked_sub(1).map_or(0, |previous| ends[previous]);
-        &self.block.batch.parsed.fields.get()[start as usize..end as usize]
     }
 }
 

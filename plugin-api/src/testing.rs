@@ -160,7 +160,7 @@ impl IsRecordSource for Files<'_> {
         let block = &contents[header.unwrap_or(0)..];
         let parsed = parser.parse(block.into())?;
         if let Some(reject) = parsed.rejects.get().first() {
-            bail!("{name}: {}", parsed.resolve(block, reject.reason).as_bstr());
+            bail!("{name}: {}", parsed.resolve(block, reject.reason).unwrap_or_default().as_bstr());
         }
         let (offset, first_record) = (header.unwrap_or(0) as u64, self.is_single.then_some(0).into());
         Ok(Maybe::Some(Batch {

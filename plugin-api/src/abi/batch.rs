@@ -47,9 +47,11 @@ impl<'a> Parsed<'a> {
         &buffer[(span.start & !Span::COPIED) as usize..]
     }
 
-    #[inline]
-    pub fn resolve(&self, block: &'a [u8], span: Span) -> &'a [u8] {
-        &self.starting_at(block, span)[..span.length as usize]
+    /// `None` for [`Span::MISSING`]. A block is under 2 GB, so one check finds the usual span to be inside it.
+    #[inline(always)]
+    pub fn resolve(&self, block: &'a [u8], span: Span) -> Option<&'a [u8]> {
+        let range = |start: u32| start as usize..start as usize + span.length as usize;
+        block.get(range(span.start)).or_else(|| self.copied.get().get(range(span.start ^ Span::COPIED)))
     }
 }
 

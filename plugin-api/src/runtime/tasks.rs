@@ -1,13 +1,13 @@
 //! The loops that drive a logic and a reducer.
 
 use std::marker::PhantomData;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::AtomicBool;
 
 use anyhow::Result;
 
 use crate::abi::{RecordSource, Settings, Sink};
 use crate::record::Block;
-use crate::{Context, Key, Output, ProcessLogic, Record, Reducer, Setup, StatefulReducer, Value, Values};
+use crate::{Context, Key, Output, ProcessLogic, Reducer, Setup, StatefulReducer, Value, Values};
 
 pub(crate) fn map<L: ProcessLogic>(
     settings: &mut Settings,
@@ -18,10 +18,8 @@ pub(crate) fn map<L: ProcessLogic>(
     logic.set_up(&mut Setup(settings))?;
     let wants_text = AtomicBool::new(false);
     while let Some(batch) = source.next_batch()?.get() {
-        let block = Block::new(batch, &wants_text);
-        for (index, &span) in block.batch.parsed.records.get().iter().enumerate() {
-            block.batch.position.store(span.offset(), Ordering::Relaxed);
-            logic.process(Record { block: &block, index, span }, &mut context)?;
+        for record in Block::new(batch, &wants_text).records() {
+            logic.process(record, &mut context)?;
             context.output.check()?;
         }
         context.end_batch()?;

@@ -185,12 +185,8 @@ impl IsRecordSource for Source<'_, '_> {
         let parsed = parser.parse(block.into())?;
         for reject in parsed.rejects.get() {
             position.record.store(reject.row.offset(), Relaxed);
-            let reason = String::from_utf8_lossy(parsed.resolve(block, reject.reason));
-            rejects.add(
-                &position.get().context("a block has a place")?,
-                parsed.resolve(block, reject.row),
-                &reason,
-            )?;
+            let [row, reason] = [reject.row, reject.reason].map(|span| parsed.resolve(block, span).unwrap_or_default());
+            rejects.add(&position.get().context("a block has a place")?, row, &String::from_utf8_lossy(reason))?;
         }
         let records = parsed.records.get().len() as u64;
         monitor.count("input.records", records);
