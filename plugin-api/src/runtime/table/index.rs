@@ -7,10 +7,10 @@ use std::hash::{BuildHasher, RandomState};
 use std::hint::select_unpredictable;
 
 use anyhow::Result;
-use memmap2::MmapMut;
+use memmap2::{Advice, MmapMut};
 
 use super::key::PackedKey;
-use super::pages::map_pages;
+use super::pages::{HUGE_PAGE, map_pages};
 use crate::scan::{matching_slots, prefetch};
 
 pub(super) const MAX_ENTRIES: usize = 1 << 23;
@@ -33,8 +33,12 @@ pub(super) struct Home {
 impl Index {
     /// `bytes` is a power of two.
     pub(super) fn new(bytes: usize) -> Result<Index> {
-        let random = RandomState::new();
-        Ok(Index { pages: map_pages(bytes)?, seeds: [random.hash_one(0), random.hash_one(1)] })
+        let (pages, random) = (map_pages(bytes)?, RandomState::new());
+        if bytes < HUGE_PAGE {
+            // A page that is read before it is written faults twice, and the second fault interrupts every core.
+            let _ = pages.advise(Advice::PopulateWrite);
+        }
+        Ok(Index { pages, seeds: [random.hash_one(0), random.hash_one(1)] })
     }
 
     pub(super) fn bytes(&self) -> usize {

@@ -8,7 +8,7 @@ use std::{mem, slice};
 use anyhow::{Context, Result};
 use memmap2::{Advice, MmapMut, UncheckedAdvice};
 
-const HUGE_PAGE: usize = 2 << 20;
+pub(super) const HUGE_PAGE: usize = 2 << 20;
 
 /// Zeroed memory that is resident only once touched, and goes back to the system when dropped. Huge pages
 /// save most page faults and TLB misses.
