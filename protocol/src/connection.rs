@@ -100,8 +100,8 @@ impl Sender {
     }
 
     /// Sends all of `source` and then its checksum. If reading fails, both sides get the error.
-    pub fn send_stream(&mut self, mut source: impl Read) -> Result<Digest> {
-        let mut hasher = blake3::Hasher::new();
+    pub fn send_stream(&mut self, mut source: impl Read) -> Result<()> {
+        let mut hasher = crc32fast::Hasher::new();
         let mut buffer = vec![0; CHUNK_SIZE];
         loop {
             match source.read(&mut buffer) {
@@ -117,9 +117,7 @@ impl Sender {
                 }
             }
         }
-        let digest = Digest(hasher.finalize().into());
-        self.send(&Chunk::End(digest))?;
-        Ok(digest)
+        self.send(&Chunk::End(hasher.finalize()))
     }
 }
 
@@ -143,8 +141,8 @@ impl Receiver {
     /// Copies a stream of at most `limit` bytes to `sink`. `Ok` means that all of it arrived intact.
     ///
     /// After an error the rest of the stream is unread, so the connection can take no further request.
-    pub fn receive_stream(&mut self, mut sink: impl Write, mut limit: u64) -> Result<Digest> {
-        let mut hasher = blake3::Hasher::new();
+    pub fn receive_stream(&mut self, mut sink: impl Write, mut limit: u64) -> Result<()> {
+        let mut hasher = crc32fast::Hasher::new();
         loop {
             match codec::decode(&self.payload()?.ok_or(Disconnected)?)? {
                 Chunk::Data(bytes) => {
@@ -153,10 +151,9 @@ impl Receiver {
                     hasher.update(bytes);
                     sink.write_all(bytes)?;
                 }
-                Chunk::End(digest) => {
-                    ensure!(hasher.finalize() == digest.0, "the data does not match its checksum");
-                    sink.flush()?;
-                    return Ok(digest);
+                Chunk::End(checksum) => {
+                    ensure!(hasher.finalize() == checksum, "the data does not match its checksum");
+                    return Ok(sink.flush()?);
                 }
                 Chunk::Failed(cause) => bail!(cause),
             }
@@ -200,7 +197,8 @@ impl fmt::Display for Digest {
 enum Chunk<'a> {
     #[serde(borrow)]
     Data(&'a BStr),
-    End(Digest),
+    /// A CRC-32, which is there to catch faults. TLS keeps out forgeries.
+    End(u32),
     Failed(String),
 }
 

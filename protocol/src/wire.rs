@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Digest, JobConf, JobDetails, JobId, JobStatus, Platform, Progress};
 
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 pub const DEFAULT_PORT: u16 = 9889;
 
 pub type Command = [u8; 7];
@@ -159,7 +159,7 @@ mod tests {
             write_frame(&mut frame, &(R::COMMAND, request)).unwrap();
             assert_eq!(frame.escape_ascii().to_string(), expected.escape_ascii().to_string());
         }
-        assert_eq!(VERSION, 1);
+        assert_eq!(VERSION, 2);
         let (digest, hash) = (Digest::of(&b""[..]).unwrap(), *blake3::hash(b"").as_bytes());
         check(Upload { digest, size: 300 }, &[&b"\0\0\0\x2ajarfile"[..], &hash, b"\xfb\x2c\x01"].concat());
         let submit = Submit {

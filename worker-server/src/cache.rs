@@ -28,10 +28,11 @@ impl Cache {
         File::open(self.path(digest)).and_then(|file| file.set_modified(SystemTime::now())).is_ok()
     }
 
-    /// `fill` writes the content and returns its digest. A name appears only once its content is on disk.
-    pub fn store(&self, digest: Digest, fill: impl FnOnce(&File) -> Result<Digest>) -> Result<()> {
+    /// `fill` writes the content. A name appears only once its content is on disk.
+    pub fn store(&self, digest: Digest, fill: impl FnOnce(&File) -> Result<()>) -> Result<()> {
         let draft = tempfile::NamedTempFile::new_in(&self.0)?;
-        ensure!(fill(draft.as_file())? == digest, "the file changed while it was sent; try again");
+        fill(draft.as_file())?;
+        ensure!(Digest::of(draft.reopen()?)? == digest, "the file changed while it was sent; try again");
         draft.as_file().set_permissions(Permissions::from_mode(0o400))?;
         draft.as_file().sync_data()?;
         draft.persist(self.path(digest))?;

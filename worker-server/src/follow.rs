@@ -22,7 +22,7 @@ pub fn attach(job: &Job, input: Option<InputFeed>, connection: &mut Connection) 
         if let Some(mut input) = input {
             scope.spawn(move || {
                 match receiver.receive_stream(&mut input, u64::MAX) {
-                    Ok(_) => input.finish(),
+                    Ok(()) => input.finish(),
                     // The task stopped reading, and its own outcome says why.
                     Err(_) if input.is_closed() => {}
                     Err(error) => job.stop(Stop::Fail(format!("standard input was cut off: {error:#}"))),

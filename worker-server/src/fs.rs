@@ -68,7 +68,7 @@ impl Files {
 
     pub(crate) fn answer_get(&self, Get(path): Get, connection: &mut Connection) -> Result<()> {
         let Some(source) = accept(self.open(&path), connection)? else { return Ok(()) };
-        connection.sender.send_stream(source).map(drop)
+        connection.sender.send_stream(source)
     }
 
     pub(crate) fn answer_put(&self, request: Put, connection: &mut Connection) -> Result<()> {

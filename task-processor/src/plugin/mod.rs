@@ -97,6 +97,8 @@ impl<'a> PluginJob<'a> {
             job.monitor.phase(Phase::Map, plan.stored_bytes());
             self.map_to_file(&plan, memory, &create)?;
         }
+        // The process is about to end, and freeing the names of many files would only delay that.
+        std::mem::forget(plan);
         destination.commit()
     }
 

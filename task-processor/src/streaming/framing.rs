@@ -156,7 +156,7 @@ impl Decoder {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn write_plain(kind: Kind, bytes: &[u8], out: &mut Vec<u8>) -> Result<()> {
     if kind == Kind::Offset { kind } else { Kind::Text }.write_text(bytes, out)
 }

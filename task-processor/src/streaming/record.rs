@@ -44,20 +44,24 @@ impl Kinds {
 
 impl Kind {
     /// Appends `bytes` as a part file shows them.
-    #[inline]
+    #[inline(always)]
     pub fn write_text(self, bytes: &[u8], out: &mut Vec<u8>) -> Result<()> {
         match self {
             Kind::Text | Kind::Absent => append(out, bytes),
-            Kind::Offset => write!(out, "{}", u64::from_be_bytes(bytes.try_into()?))?,
+            Kind::Offset => append(out, itoa::Buffer::new().format(u64::from_be_bytes(bytes.try_into()?)).as_bytes()),
             Kind::Typed => typed_bytes::write_text(bytes, out)?,
-            Kind::Raw => {
-                for (index, byte) in bytes.iter().enumerate() {
-                    write!(out, "{}{byte:02x}", if index == 0 { "" } else { " " })?;
-                }
-            }
+            Kind::Raw => write_hexadecimal(bytes, out)?,
         }
         Ok(())
     }
+}
+
+#[inline(never)]
+fn write_hexadecimal(bytes: &[u8], out: &mut Vec<u8>) -> Result<()> {
+    for (index, byte) in bytes.iter().enumerate() {
+        write!(out, "{}{byte:02x}", if index == 0 { "" } else { " " })?;
+    }
+    Ok(())
 }
 
 /// A float as Java prints it: `2.0`, `1.25E7`, `1.0E-4`.

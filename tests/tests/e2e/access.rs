@@ -145,7 +145,7 @@ fn bad_requests_get_an_error_that_names_the_cause() {
     let mut future = authenticate(&cluster, &Access::read(&cluster.access_file()).unwrap());
     future.sender.send(&(99u32, "9.9.9", None::<Digest>)).unwrap();
     let names_both =
-        format!("mymr {} (protocol 1) and the other side is mymr 9.9.9", env!("CARGO_PKG_VERSION"));
+        format!("mymr {} (protocol 2) and the other side is mymr 9.9.9", env!("CARGO_PKG_VERSION"));
     wait_until("the mismatch is logged", || cluster.worker().stderr().contains(&names_both));
     assert_empty_and_serving(&cluster);
 }

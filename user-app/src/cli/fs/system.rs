@@ -42,7 +42,7 @@ impl FileSystem {
             FileSystem::Here(files) => copy(files.open(path)?, &mut sink),
             FileSystem::Worker(connection) => {
                 connection.call(&Get(path.to_owned()))?;
-                connection.receiver.receive_stream(sink, u64::MAX).map(drop)
+                connection.receiver.receive_stream(sink, u64::MAX)
             }
         }
     }
