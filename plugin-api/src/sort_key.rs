@@ -30,8 +30,22 @@ impl SortKey {
 
     /// Adds a field that orders by the `-?digits[.digits]` that `text` starts with, exactly and at any
     /// length. Text that starts with no number counts as zero.
-    #[inline]
+    #[inline(always)]
     pub fn push_number(&mut self, text: &[u8], reverse: bool) {
+        let Some(whole) = number::unsigned(text) else { return self.push_any_number(text, reverse) };
+        self.push_whole(whole, u8::from(reverse).wrapping_neg());
+    }
+
+    /// The byte after the number is zero, or `flip`, and so ends the field.
+    #[inline(always)]
+    fn push_whole(&mut self, whole: u64, flip: u8) {
+        let (encoded, length) = key::encode_integer(whole, 0);
+        let end = self.0.len() + length + 1;
+        self.0.extend_from_slice(&(encoded ^ u128::from_ne_bytes([flip; 16])).to_le_bytes());
+        self.0.truncate(end);
+    }
+
+    fn push_any_number(&mut self, text: &[u8], reverse: bool) {
         let unsigned = text.strip_prefix(b"-").unwrap_or(text);
         let (whole, rest) = unsigned.split_at(count_digits(unsigned));
         let fraction = rest.strip_prefix(b".").map_or(&[][..], |rest| &rest[..count_digits(rest)]);
@@ -43,9 +57,8 @@ impl SortKey {
         // The first byte has its top bit set, so that inverting it sorts lower.
         let (start, flip) = (self.0.len(), u8::from(is_negative != reverse).wrapping_neg());
         if whole.len() <= 16 {
-            let (encoded, length) = key::encode_integer(number::unsigned(whole).unwrap_or(0), 0);
-            self.0.extend_from_slice(&(encoded ^ u128::from_ne_bytes([flip; 16])).to_le_bytes());
-            self.0.truncate(start + length);
+            self.push_whole(number::unsigned(whole).unwrap_or(0), flip);
+            self.0.pop();
         } else {
             self.0.push(MANY_DIGITS);
             self.0.extend((whole.len() as u32).to_be_bytes().iter().chain(whole));
@@ -76,6 +89,9 @@ impl SortKey {
         let flip = u8::from(*key.first()? < 0x80).wrapping_neg();
         let binary_length = if key[0] ^ flip == MANY_DIGITS { 4 } else { (key[0] ^ flip) & 0xF };
         let digits = key.get(1 + usize::from(binary_length)..)?;
+        if let Some(rest) = digits.strip_prefix(&[flip]) {
+            return Some(rest);
+        }
         digits.get(scan::find(digits, |byte| byte == flip)? + 1..)
     }
 

@@ -124,8 +124,8 @@ pub fn size(bytes: u64) -> String {
 
 /// mymr's peak memory and serial share. Those of a client say nothing about the worker that did the job.
 fn usage(row: &Row, timing: &Timing, cores: usize) -> [String; 2] {
-    let serial = timing.serial_share(cores).map(|share| format!("{:.0}%", share * 100.0));
-    let is_whole = row.service != Some(Service::Worker);
-    [Some(size(timing.peak_bytes)), serial]
-        .map(|text| text.filter(|_| is_whole).unwrap_or_else(|| "-".to_owned()))
+    // A service's memory and processor time are not counted.
+    let peak = (row.service != Some(Service::Worker)).then(|| size(timing.peak_bytes));
+    let serial = timing.serial_share(cores).filter(|_| row.service.is_none());
+    [peak, serial.map(|share| format!("{:.0}%", share * 100.0))].map(|text| text.unwrap_or_else(|| "-".to_owned()))
 }
