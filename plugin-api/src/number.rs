@@ -70,8 +70,10 @@ fn decimal(text: &[u8]) -> Option<f64> {
         return None;
     }
     let scaled = add_up(values + (values & point.saturating_sub(1)) * 0xFF);
-    const DIVISORS: [[f64; 9]; 2] =
-        [[1e7, 1e6, 1e5, 1e4, 1e3, 1e2, 1e1, 1.0, 1.0], [-1e7, -1e6, -1e5, -1e4, -1e3, -1e2, -1e1, -1.0, -1.0]];
+    const DIVISORS: [[f64; 9]; 2] = [
+        [1e7, 1e6, 1e5, 1e4, 1e3, 1e2, 1e1, 1.0, 1.0],
+        [-1e7, -1e6, -1e5, -1e4, -1e3, -1e2, -1e1, -1.0, -1.0],
+    ];
     Some(scaled as i64 as f64 / DIVISORS[usize::from(is_negative)][others.trailing_zeros() as usize / 8])
 }
 

@@ -153,3 +153,44 @@ fn check_text(bytes: &[u8]) -> Result<&str> {
 fn parse_any<T: FromStr<Err: Display>>(field: &[u8]) -> Result<T> {
     str::from_utf8(field.trim_ascii())?.parse().map_err(|error| anyhow!("{:?}: {error}", field.as_bstr()))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::AtomicU32;
+
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::abi::{FileInfo, IsParser, Maybe};
+    use crate::formats::Lines;
+    use crate::input::FormatParser;
+    use crate::{Normalizer, scan};
+
+    fn for_each_line(text: &[u8], wants_text: bool, each: impl FnMut(Record<'_>)) {
+        let (mut parser, position) = (FormatParser::<Lines>::default(), &AtomicU32::new(0));
+        let (block, file) = (text.into(), FileInfo { path: "".into(), name: "".into(), input: 0 });
+        let parsed = parser.parse(block).unwrap();
+        let batch = Batch { block, parsed, file, offset: 0, first_record: Maybe::None, position };
+        Block::new(batch, &AtomicBool::new(wants_text)).records().for_each(each);
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded())]
+
+        #[test]
+        fn a_record_reads_the_same_whatever_surrounds_it(
+            lines in prop::collection::vec("[\0-\x7F]{0,140}|[a-c,É« ]{0,9}", 0..8),
+            stray in prop::option::of(any::<prop::sample::Index>()),
+            [wants_text, lowercase, split]: [bool; 3],
+        ) {
+            let mut text = lines.join("\n").into_bytes();
+            stray.inspect(|stray| text.insert(stray.index(text.len() + 1), 0xC3));
+            let mut normalizer = Normalizer::new(lowercase, split);
+            for_each_line(&text, wants_text, |record| {
+                assert_eq!(record.text().ok(), str::from_utf8(record.bytes()).ok());
+                let alone = normalizer.apply(record.bytes()).to_vec();
+                assert!(normalizer.words(record).eq(scan::words(&alone)));
+            });
+        }
+    }
+}

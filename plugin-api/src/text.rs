@@ -109,3 +109,13 @@ fn is_punctuation(character: char) -> bool {
         GeneralCategoryGroup::Punctuation | GeneralCategoryGroup::Separator
     )
 }
+
+#[test]
+fn ascii_is_converted_as_other_text_is() {
+    let ascii = Vec::from_iter(0..128);
+    for (lowercase, split) in [(false, true), (true, false), (true, true)] {
+        let mut slow = Normalizer::new(lowercase, split);
+        slow.push_unicode(&ascii);
+        assert_eq!(Normalizer::new(lowercase, split).apply(&ascii), slow.buffer);
+    }
+}

@@ -16,10 +16,10 @@ pub fn normalize(conf: &JobConf) -> Result<JobConf> {
     for (key, stream) in [(keys::INPUT, 0), (keys::OUTPUT, 1)] {
         let mut paths = conf.list(key);
         for path in &mut paths {
+            if is_streaming {
+                check_streaming_path(path)?;
+            }
             match descriptor(path) {
-                Some(number) if number == stream && is_streaming => {
-                    bail!("a Streaming job cannot use `-` or {path} as a path; name a file or folder")
-                }
                 Some(number) if number == stream => *path = keys::STANDARD_STREAM,
                 Some(_) if key == keys::OUTPUT => {
                     bail!("the output {path} is a pipe or an open file; name a file, or use `--output -`")
@@ -41,6 +41,14 @@ pub fn normalize(conf: &JobConf) -> Result<JobConf> {
     Ok(normal)
 }
 
+pub fn check_streaming_path(path: &str) -> Result<()> {
+    ensure!(
+        path != keys::STANDARD_STREAM && !matches!(descriptor(path), Some(0 | 1)),
+        "a Streaming job cannot use `{path}`, which is a standard stream; name a file or folder"
+    );
+    Ok(())
+}
+
 /// An input such as `<(command)`, which only a child of this process inherits.
 pub fn inherited_input(conf: &JobConf) -> Option<&str> {
     conf.list(keys::INPUT).into_iter().find(|path| descriptor(path).is_some())
@@ -48,22 +56,26 @@ pub fn inherited_input(conf: &JobConf) -> Option<&str> {
 
 /// The task works on copies of what is shipped, so it cannot see that its output would replace the original.
 pub fn protect_shipped(conf: &JobConf, library: Option<&Path>) -> Result<()> {
+    let side_files = [keys::FILES, keys::ARCHIVES].into_iter().flat_map(|key| conf.list(key));
+    let side_files = side_files.map(|entry| ("side file", without_scheme(split_alias(entry).0)));
+    side_files
+        .chain(library.map(|path| ("plugin", path)))
+        .try_for_each(|(role, path)| protect(conf, role, path))
+}
+
+/// Refuses an output that would replace `path`.
+pub fn protect(conf: &JobConf, role: &str, path: &Path) -> Result<()> {
     let Some(output) = conf.get(keys::OUTPUT).filter(|path| !path.is_empty() && !conf.writes_stdout()) else {
         return Ok(());
     };
     let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
-    let target = real(without_scheme(output));
-    let side_files = [keys::FILES, keys::ARCHIVES].into_iter().flat_map(|key| conf.list(key));
-    let side_files = side_files.map(|entry| ("side file", without_scheme(split_alias(entry).0)));
-    for (role, path) in side_files.chain(library.map(|path| ("plugin", path))) {
-        let source = real(path);
-        let verb = if source == target { "is" } else { "holds" };
-        ensure!(
-            !source.starts_with(&target),
-            "the output {output} {verb} the {role} {}; choose another output",
-            path.display()
-        );
-    }
+    let (source, target) = (real(path), real(without_scheme(output)));
+    let verb = if source == target { "is" } else { "holds" };
+    ensure!(
+        !source.starts_with(&target),
+        "the output {output} {verb} the {role} {}; choose another output",
+        path.display()
+    );
     Ok(())
 }
 

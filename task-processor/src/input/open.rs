@@ -103,8 +103,11 @@ pub fn unpack(source: Source, name: &str, decoding: Decoding, threads: usize) ->
     let mut builder = DecodeReaderBytesBuilder::new();
     builder.encoding(decoding.encoding).bom_override(true).strip_bom(true);
     let decoded = builder.build_with_buffer(source, vec![0; 64 << 10])?;
-    let checked: Source =
-        if decoding.replaces_malformed { Box::new(decoded) } else { Box::new(RefuseReplacements(decoded, 0)) };
+    let checked: Source = if decoding.replaces_malformed {
+        Box::new(decoded)
+    } else {
+        Box::new(RefuseReplacements(decoded, 0))
+    };
     Ok(ahead(checked, threads)?)
 }
 

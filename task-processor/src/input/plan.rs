@@ -262,3 +262,21 @@ fn last_components(path: &str, count: u16) -> &str {
     let mut slashes = memchr::memrchr_iter(b'/', path.as_bytes());
     slashes.nth(usize::from(count) - 1).map_or(path, |slash| &path[slash + 1..])
 }
+
+#[test]
+fn slots_are_numbered_in_their_order() {
+    let options = ReadOptions {
+        framing: Framing::Lines,
+        decoding: Decoding::default(),
+        max_record: 1,
+        split_size: None,
+    };
+    for count in [1, 3, 70_000] {
+        let splits = vec![Split::StandardInput { input: 0 }; count as usize];
+        let plan =
+            Plan { options, files: Vec::new(), input_ends: Vec::new(), name_depths: Vec::new(), splits };
+        let slots =
+            (0..count).flat_map(|split| [0, plan.last_piece()].map(|piece| Some(Slot { split, piece })));
+        assert!(slots.chain([None]).map(|slot| plan.sequence_of(slot)).is_sorted_by(|a, b| a < b));
+    }
+}

@@ -62,7 +62,8 @@ mod tests {
     #[test]
     fn all_bytes_come_before_the_end_or_the_failure() {
         for length in [0, 1, CHUNK_BYTES, 20 * CHUNK_BYTES + 7] {
-            let (bytes, mut read) = (Vec::from_iter((0..length).map(|index| (index % 251) as u8)), Vec::new());
+            let (bytes, mut read) =
+                (Vec::from_iter((0..length).map(|index| (index % 251) as u8)), Vec::new());
             let mut whole = ReadAhead::new(Cursor::new(bytes.clone())).unwrap();
             assert_eq!([(); 2].map(|()| whole.read_to_end(&mut read).unwrap()), [length, 0]);
             let mut broken = ReadAhead::new(Cursor::new(bytes.clone()).chain(Broken)).unwrap();

@@ -185,8 +185,13 @@ impl IsRecordSource for Source<'_, '_> {
         let parsed = parser.parse(block.into())?;
         for reject in parsed.rejects.get() {
             position.record.store(reject.row.offset(), Relaxed);
-            let [row, reason] = [reject.row, reject.reason].map(|span| parsed.resolve(block, span).unwrap_or_default());
-            rejects.add(&position.get().context("a block has a place")?, row, &String::from_utf8_lossy(reason))?;
+            let [row, reason] =
+                [reject.row, reject.reason].map(|span| parsed.resolve(block, span).unwrap_or_default());
+            rejects.add(
+                &position.get().context("a block has a place")?,
+                row,
+                &String::from_utf8_lossy(reason),
+            )?;
         }
         let records = parsed.records.get().len() as u64;
         monitor.count("input.records", records);

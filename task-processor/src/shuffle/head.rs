@@ -43,7 +43,8 @@ impl<const SEQUENCE_WIDTH: usize> Heads<SEQUENCE_WIDTH> {
     /// The head of `key` with reference to `before`. Both start at the first column.
     #[inline(always)]
     pub fn after(before: &[u8], key: &[u8], origin: u64) -> Head {
-        let may_agree = key.len() > Self::WIDTH && (first_16(before) ^ first_16(key)) << (128 - 8 * Self::WIDTH) == 0;
+        let may_agree =
+            key.len() > Self::WIDTH && (first_16(before) ^ first_16(key)) << (128 - 8 * Self::WIDTH) == 0;
         match may_agree {
             true => Self::at(Self::differing_column(before, shared_length(before, key)), key, origin),
             false => Self::at(0, key, origin),

@@ -48,8 +48,13 @@ impl<'a> Merge<'a> {
         assert!(runs.len() < 1 << CURSOR_BITS, "the runs were not narrowed");
         let shared = range.end.as_ref().map_or(0, |end| shared_length(&range.start, end));
         let (cursors, tree, last_key, scratch) = Default::default();
-        let mut merge = Merge { range, shared, is_sequenced, cursors, tree, is_lent: false, last_key, scratch };
-        if is_sequenced { merge.start::<SEQUENCED>(runs)? } else { merge.start::<0>(runs)? }
+        let mut merge =
+            Merge { range, shared, is_sequenced, cursors, tree, is_lent: false, last_key, scratch };
+        if is_sequenced {
+            merge.start::<SEQUENCED>(runs)?
+        } else {
+            merge.start::<0>(runs)?
+        }
         Ok(merge)
     }
 
@@ -141,7 +146,11 @@ fn order<const GAP: usize>(left: Head, right: Head, cursors: &[Cursor], shared: 
         let with_key = |head| (head, cursors[cursor_of(head)].key_from(shared));
         Heads::<GAP>::break_tie(with_key(left), with_key(right))
     }
-    if Heads::<GAP>::tie(left, right) { by_keys::<GAP>(left, right, cursors, shared) } else { min_max(left, right) }
+    if Heads::<GAP>::tie(left, right) {
+        by_keys::<GAP>(left, right, cursors, shared)
+    } else {
+        min_max(left, right)
+    }
 }
 
 impl<'a> Cursor<'a> {
@@ -183,7 +192,8 @@ impl<'a> Cursor<'a> {
         while self.position < self.stop {
             let may_pass_range = self.position >= self.last_blocks;
             let (length, mut start);
-            (length, self.position, self.upcoming) = self.run.read_block(self.position, &mut self.block, scratch)?;
+            (length, self.position, self.upcoming) =
+                self.run.read_block(self.position, &mut self.block, scratch)?;
             (start, self.end) = (0, length);
             if self.is_before_range {
                 start = length_below(&self.block[..length], &range.start);

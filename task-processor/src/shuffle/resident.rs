@@ -66,7 +66,11 @@ struct Extent {
 impl PagePool {
     pub fn new(bytes: usize, threads: usize) -> PagePool {
         let page_bytes = (bytes / threads / 16).clamp(4096, HUGE_PAGE).max(bytes / MAX_PAGES);
-        PagePool { budget: Budget::new(bytes), page_bytes: page_bytes.next_power_of_two(), idle: Mutex::default() }
+        PagePool {
+            budget: Budget::new(bytes),
+            page_bytes: page_bytes.next_power_of_two(),
+            idle: Mutex::default(),
+        }
     }
 
     /// For a run whose blocks take at most `bytes`. `None` if the budget has no room for it.
@@ -114,7 +118,10 @@ impl ResidentWriter<'_> {
                 _ => {
                     self.pages_made += 1;
                     let bytes = RwLock::new(map_pages(page_bytes)?);
-                    end.insert((Arc::new(Page { bytes, _reservation: self.reservation.split_off(page_bytes) }), 0))
+                    end.insert((
+                        Arc::new(Page { bytes, _reservation: self.reservation.split_off(page_bytes) }),
+                        0,
+                    ))
                 }
             };
             let room = (page_bytes - *used).min(self.stripe_bytes - self.length % self.stripe_bytes);
@@ -149,12 +156,15 @@ impl Resident {
             let page = extent.page.bytes.read().unwrap();
             let mut rest = &page[extent.range.clone()][position - extent.position..];
             loop {
-                let part = rest.split_off(..rest.len().min(wanted.unwrap_or(PREFIX) - block.len())).unwrap_or(&[]);
+                let part =
+                    rest.split_off(..rest.len().min(wanted.unwrap_or(PREFIX) - block.len())).unwrap_or(&[]);
                 block.extend_from_slice(part);
                 position += part.len();
                 match (wanted, block.first_chunk()) {
                     (None, Some(&prefix)) => wanted = Some(u32::from_le_bytes(prefix) as usize),
-                    (Some(length), _) if block.len() == length => return (position as u64, rest.as_ptr().addr()),
+                    (Some(length), _) if block.len() == length => {
+                        return (position as u64, rest.as_ptr().addr());
+                    }
                     _ => break,
                 }
                 block.clear();
@@ -166,10 +176,55 @@ impl Resident {
     /// Lets go of the pages that hold only bytes before `position`, which nothing may read again.
     pub fn release_below(&self, position: u64) {
         let mut extents = self.extents.write().unwrap();
-        let count = extents.partition_point(|extent| (extent.position + extent.range.len()) as u64 <= position);
+        let count =
+            extents.partition_point(|extent| (extent.position + extent.range.len()) as u64 <= position);
         let released = Vec::from_iter(extents.drain(..count));
         // Unmapping is slow, and other threads are reading the run.
         drop(extents);
         drop(released);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn write(pool: &PagePool, blocks: &[Vec<u8>]) -> Option<Resident> {
+        let mut writer = pool.writer(blocks.iter().map(Vec::len).sum())?;
+        blocks.iter().for_each(|block| _ = writer.write_block(block).unwrap());
+        Some(writer.finish())
+    }
+
+    #[test]
+    fn blocks_come_back_whole_across_pages_and_stripes() {
+        let pool = PagePool::new(64 << 20, 1024);
+        // Each run shifts by a byte, so that some lengths are cut by a page's end too.
+        let blocks = |run: usize| {
+            [4085 + run, 3000, 20_000, 4096, 1].map(|length| (0..length).map(|at| (at + run) as u8).collect())
+        };
+        let runs = Vec::from_iter((0..300).map(|run| write(&pool, &blocks(run)).unwrap()));
+        for (number, run) in runs.iter().enumerate() {
+            let (mut position, mut block) = (0, Vec::new());
+            for expected in blocks(number) {
+                run.release_below(position);
+                position = run.read_block(position, &mut block).0;
+                assert!(block == expected);
+            }
+            assert_eq!(position, run.length());
+        }
+    }
+
+    #[test]
+    fn merging_half_the_keys_frees_much_of_the_budget_even_if_each_run_is_one_page() {
+        const BUDGET: usize = 16 << 20;
+        let pool = PagePool::new(BUDGET, 16);
+        let blocks = vec![vec![7; BLOCK_BYTES]; pool.page_bytes / BLOCK_BYTES];
+        let runs = Vec::from_iter(std::iter::from_fn(|| write(&pool, &blocks)));
+        assert!(runs.len() * pool.page_bytes > BUDGET / 10 * 9);
+        assert!(pool.budget.reserve(BUDGET / 10).is_none());
+        runs.iter().for_each(|run| run.release_below(run.length() / 2));
+        assert!(pool.budget.reserve(BUDGET / 3).is_some());
+        drop(runs);
+        assert!(pool.budget.reserve(BUDGET).is_some());
     }
 }

@@ -9,13 +9,13 @@ use super::*;
 
 /// Keys that share long prefixes, repeat, end in zeros and are prefixes of each other.
 fn key() -> impl Strategy<Value = Vec<u8>> {
-    let stem = prop::sample::select(&[0usize, 0, 0, 9, 10, 14, 21, 40, 1100][..]);
+    let stem = prop::sample::select(&[0usize, 0, 0, 7, 10, 14, 24, 40, 1100, 3400][..]);
     let tail = prop::collection::vec(prop::sample::select(&[0u8, 1, b'a', b'b', 255][..]), 0..6);
     (stem, tail).prop_map(|(stem, tail)| [vec![b'a'; stem], tail].concat())
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 40, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(ProptestConfig { cases: 60, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
     fn keys_leave_sorted_and_values_in_input_order(
@@ -24,10 +24,11 @@ proptest! {
         writers in 1..4usize,
         partitions in 1..4usize,
         split_length in 1..900usize,
+        ordered: bool,
     ) {
         let folder = tempfile::tempdir().unwrap();
         let job = Job::for_test(folder.path(), 2, memory);
-        let shuffle = Shuffle::new(&job, MemoryPlan::new(memory, 2, false), partitions, true);
+        let shuffle = Shuffle::new(&job, MemoryPlan::new(memory, 2, false), partitions, ordered);
         let mut expected = BTreeMap::<Vec<u8>, Vec<u8>>::new();
         let entries: Vec<_> = records.into_iter().enumerate().map(|(position, (key, padding))| {
             let mark = ((key.len() % partitions) as u16).to_be_bytes();
@@ -37,9 +38,10 @@ proptest! {
             (key, payload)
         }).collect();
 
-        let mut writers: Vec<_> = (0..writers).map(|_| shuffle.writer().unwrap()).collect();
+        // Without sequence numbers, only one writer's order is kept.
+        let mut writers: Vec<_> = (0..if ordered { writers } else { 1 }).map(|_| shuffle.writer().unwrap()).collect();
         let mut splits: Vec<_> = entries.chunks(split_length).enumerate().collect();
-        splits.sort_by_key(|&(sequence, _)| sequence % 5 == 1);
+        splits.sort_by_key(|&(sequence, _)| ordered && sequence % 5 == 1);
         for (sequence, split) in splits {
             let turn = sequence % writers.len();
             writers[turn].set_sequence(sequence as Sequence).unwrap();

@@ -48,7 +48,9 @@ impl Kind {
     pub fn write_text(self, bytes: &[u8], out: &mut Vec<u8>) -> Result<()> {
         match self {
             Kind::Text | Kind::Absent => append(out, bytes),
-            Kind::Offset => append(out, itoa::Buffer::new().format(u64::from_be_bytes(bytes.try_into()?)).as_bytes()),
+            Kind::Offset => {
+                append(out, itoa::Buffer::new().format(u64::from_be_bytes(bytes.try_into()?)).as_bytes())
+            }
             Kind::Typed => typed_bytes::write_text(bytes, out)?,
             Kind::Raw => write_hexadecimal(bytes, out)?,
         }

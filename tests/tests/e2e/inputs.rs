@@ -21,7 +21,8 @@ fn compressed_files_are_written_and_read_to_the_last_member() {
         sandbox.job(PROBE, &format!("{copy} --input in --output {name}")).succeeds();
         sandbox.shell(&format!("cat {name} {name} > twice; head -c -9 {name} > cut-{name}"));
         for split_size in ["1K", "1G"] {
-            let output = sandbox.output_of(PROBE, &format!("{copy} --input twice -D split.size={split_size}"));
+            let output =
+                sandbox.output_of(PROBE, &format!("{copy} --input twice -D split.size={split_size}"));
             assert!(output == text.repeat(2));
         }
         sandbox.refuses(

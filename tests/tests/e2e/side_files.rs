@@ -135,4 +135,8 @@ fn an_output_never_replaces_what_the_job_ships() {
         sandbox.user_app(&format!("run --input a.txt --overwrite --plugin {flags}")).fails(1, message);
     }
     assert_eq!(kept.map(|name| sandbox.read(name)), ["fig"; 4]);
+    sandbox.write("job.toml", "");
+    sandbox
+        .user_app("run job.toml --plugin wordcount --input a.txt --output ./job.toml --overwrite")
+        .fails(2, "is the job file");
 }

@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 use protocol::{JobConf, keys};
 
 use super::{Globals, attached, wrong_call};
-use crate::Target;
+use crate::{Target, paths};
 
 pub const DEFAULT_JOB_FILE: &str = "job.toml";
 
@@ -73,14 +73,17 @@ impl Options {
         let flags = self.flags()?;
         let default_file = Some(Path::new(DEFAULT_JOB_FILE))
             .filter(|path| flags.get(keys::PLUGIN).is_none() && path.exists());
-        let mut conf = JobConf::default();
-        if let Some(path) = self.job_file.as_deref().or(default_file) {
-            conf = JobConf::read(path)?;
-            let target = globals.target(&conf.iter().chain(flags.iter()).collect())?;
-            anchor_paths(&mut conf, path.parent().unwrap_or(Path::new("")), &target);
-        }
+        let Some(path) = self.job_file.as_deref().or(default_file) else {
+            return check(&flags).map(|()| flags);
+        };
+        let mut conf = JobConf::read(path)?;
+        let target = globals.target(&conf.iter().chain(flags.iter()).collect())?;
+        anchor_paths(&mut conf, path.parent().unwrap_or(Path::new("")), &target);
         let conf: JobConf = conf.iter().chain(flags.iter()).collect();
         check(&conf)?;
+        if !matches!(target, Target::Worker(_)) {
+            paths::protect(&conf, "job file", path)?;
+        }
         Ok(conf)
     }
 

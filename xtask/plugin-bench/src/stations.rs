@@ -72,12 +72,7 @@ impl Reducer for Summary {
     type Key = Bytes;
     type Value = Readings;
 
-    fn reduce(
-        &self,
-        station: &Bytes,
-        all: &mut Values<Bytes, Readings>,
-        output: &mut Output,
-    ) -> Result<()> {
+    fn reduce(&self, station: &Bytes, all: &mut Values<Bytes, Readings>, output: &mut Output) -> Result<()> {
         for readings in all {
             let mean = readings.total as f64 / readings.count as f64;
             let tenths = [readings.least.into(), mean, readings.greatest.into()];

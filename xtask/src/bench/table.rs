@@ -127,5 +127,6 @@ fn usage(row: &Row, timing: &Timing, cores: usize) -> [String; 2] {
     // A service's memory and processor time are not counted.
     let peak = (row.service != Some(Service::Worker)).then(|| size(timing.peak_bytes));
     let serial = timing.serial_share(cores).filter(|_| row.service.is_none());
-    [peak, serial.map(|share| format!("{:.0}%", share * 100.0))].map(|text| text.unwrap_or_else(|| "-".to_owned()))
+    [peak, serial.map(|share| format!("{:.0}%", share * 100.0))]
+        .map(|text| text.unwrap_or_else(|| "-".to_owned()))
 }

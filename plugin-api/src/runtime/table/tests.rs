@@ -35,3 +35,21 @@ proptest! {
         prop_assert_eq!(found, expected);
     }
 }
+
+#[test]
+fn nothing_is_lost_to_the_pages_that_emptying_frees() {
+    let key = |number: u64| format!("{number:0width$}", width = number as usize % 60).into_bytes();
+    let (mut table, mut queue) = (Table::new(64 << 20, crate::sum).unwrap(), Queue::new());
+    let mut found = Vec::new();
+    let mut emit = |key: &[u8], number| {
+        found.push((key.to_vec(), number));
+        Ok(())
+    };
+    for number in 0..200_000 {
+        if queue.push(&key(number), number) || number == 199_999 {
+            table.absorb(&mut queue, &mut emit).unwrap();
+        }
+    }
+    table.empty(&mut emit).unwrap();
+    assert!(found.into_iter().eq((0..200_000).map(|number| (key(number), number))));
+}

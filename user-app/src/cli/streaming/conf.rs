@@ -41,12 +41,7 @@ pub fn job_conf(options: &Options<'_>, map_path: MapPath<'_>, fetcher: &mut Fetc
     }
 
     let locate = |path: &str| {
-        ensure!(
-            ![keys::STANDARD_STREAM, "/dev/stdin", "/dev/fd/0", "/proc/self/fd/0"]
-                .iter()
-                .any(|name| path.trim_start_matches("file://").trim_start_matches("file:") == *name),
-            "a Streaming job cannot use `{path}`, which is a standard stream; name a file or folder"
-        );
+        crate::paths::check_streaming_path(path)?;
         ensure!(
             !path.contains(['\n', '\r']),
             "the path {path:?} holds a line end; does the script have CRLF lines?"
