@@ -20,7 +20,6 @@ pub struct Context<'a, 'b, L: ProcessLogic> {
     entries: EntryBuffer<L::Key>,
     queue: Queue<L::Value>,
     table: Option<Box<dyn Combine<L::Value>>>,
-
     writes: u64,
     /// While the table is set aside, the number of writes at which it gets another chance.
     table_resumes_at: u64,

@@ -33,7 +33,7 @@ pub struct Receiver {
 
 pub struct Sender(Box<dyn Write + Send>);
 
-/// The BLAKE3 hash of a file or stream.
+/// The BLAKE3 hash of a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Digest([u8; 32]);
 

@@ -11,7 +11,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-pub use plugin_api::abi::map_pages;
+pub use plugin_api::abi::{HUGE_PAGE, map_pages};
 use protocol::keys;
 use storage::InputFile;
 

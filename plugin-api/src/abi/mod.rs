@@ -13,7 +13,7 @@ pub use batch::{Batch, FieldEnd, FileInfo, Parsed, Reject, Span};
 pub use ffi::{Maybe, Outcome, Slice, Text, guard};
 pub use manifest::{InputFormatInfo, LogicInfo, Manifest, Shape};
 
-pub use crate::runtime::table::map_pages;
+pub use crate::runtime::table::{HUGE_PAGE, map_pages};
 use crate::{Registry, Rows};
 use ffi::interface;
 

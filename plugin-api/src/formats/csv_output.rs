@@ -32,9 +32,8 @@ impl OutputFormat for CsvOutput {
     fn header(&mut self, first: Row<'_>, out: &mut Vec<u8>) -> Result<()> {
         if self.has_header {
             let names = self.names.of(first)?;
-            let size = Size { text: names.iter().map(String::len).sum(), fields: names.len(), rows: 1 };
             let fields = names.iter().map(|name| (name.as_bytes(), FieldKind::Text));
-            scan::fill(out, most(size), |out| self.line(fields, out));
+            scan::fill(out, 0, |out| self.line(fields, out));
         }
         Ok(())
     }
@@ -56,7 +55,7 @@ impl CsvOutput {
         size: Size,
         out: &mut Vec<u8>,
     ) -> Result<()> {
-        scan::fill(out, most(size), |out| {
+        scan::fill(out, size.text + size.fields, |out| {
             for row in rows {
                 let fields = row.fields().len();
                 let width = *self.width.get_or_insert(fields);
@@ -77,7 +76,6 @@ impl CsvOutput {
         for (index, (text, kind)) in fields.enumerate() {
             out.byte_if(index > 0, delimiter);
             let is_formula = self.escapes_formulas && kind == FieldKind::Text && looks_like_formula(text);
-
             // Quotes on a blank first field keep the row from being read as a blank line.
             let is_blank_start = index == 0 && text.iter().all(u8::is_ascii_whitespace);
             if !(is_formula || is_blank_start || scan::find(text, is_special).is_some()) {
@@ -97,9 +95,4 @@ impl CsvOutput {
         }
         out.byte(b'\n');
     }
-}
-
-/// Each byte may be doubled, and each field gain a delimiter, quotes and an apostrophe.
-fn most(size: Size) -> usize {
-    size.text * 2 + size.fields * 4 + size.rows
 }

@@ -25,7 +25,7 @@ impl OutputFormat for JsonLinesOutput {
 
     fn write(&mut self, row: Row<'_>, out: &mut Vec<u8>) -> Result<()> {
         self.name_like(row)?;
-        scan::fill(out, self.most(row.size(), false), |out| self.append(row, false, out))
+        scan::fill(out, self.length_unescaped(row.size()), |out| self.append(row, false, out))
     }
 
     fn write_all(&mut self, rows: Rows<'_>, out: &mut Vec<u8>) -> Result<()> {
@@ -34,7 +34,7 @@ impl OutputFormat for JsonLinesOutput {
             return rows.iter().try_for_each(|row| self.write(row, out));
         }
         let is_plain = scan::find(rows.text(), needs_escape).is_none();
-        scan::fill(out, self.most(rows.size(), is_plain), |out| {
+        scan::fill(out, self.length_unescaped(rows.size()), |out| {
             for row in rows.iter() {
                 self.append(row, is_plain, out)?;
             }
@@ -60,10 +60,9 @@ impl JsonLinesOutput {
         Ok(())
     }
 
-    /// An escape takes up to six bytes, and quotes or `null` add up to four.
-    fn most(&self, size: Size, is_plain: bool) -> usize {
+    fn length_unescaped(&self, size: Size) -> usize {
         let labels: usize = self.labels.iter().map(String::len).sum();
-        size.text * if is_plain { 1 } else { 6 } + size.fields * 4 + size.rows * (labels + 3)
+        size.text + size.fields * 2 + size.rows * (labels + 3)
     }
 
     #[inline(always)]

@@ -11,12 +11,14 @@ pub fn spaces(chunk: &[u8; 64]) -> u64 {
     mask(chunk, |byte| matches!(byte, b' ' | 9..=13))
 }
 
-#[inline(never)]
+#[cfg_attr(target_arch = "x86_64", inline(never))]
+#[cfg_attr(not(target_arch = "x86_64"), inline)]
 pub fn first_16(bytes: &[u8]) -> u128 {
     u128::from_le_bytes(zero_padded(bytes))
 }
 
-#[inline(never)]
+#[cfg_attr(target_arch = "x86_64", inline(never))]
+#[cfg_attr(not(target_arch = "x86_64"), inline)]
 pub fn zero_padded<const N: usize>(bytes: &[u8]) -> [u8; N] {
     let (mut padded, length) = ([0; N], bytes.len().min(N));
     padded[..length].copy_from_slice(&bytes[..length]);

@@ -62,13 +62,15 @@ pub fn equal(left: &[u8], right: &[u8]) -> bool {
 }
 
 /// The position of the first byte that passes `test`, with one branch for each 32 bytes instead of one for each byte.
-/// `test` may also be called with other values, and is fast if it only compares and has no `&&` or `||`.
+/// `test` must accept any byte, since it also gets some from past the end, whose results are dropped. It is fast if it
+/// only compares and has no `&&` or `||`.
 ///
 /// ```
 /// assert_eq!(plugin_api::scan::find(b"pear;12", |byte| byte == b';'), Some(4));
 /// ```
 #[inline(always)]
 pub fn find(bytes: &[u8], test: impl Fn(u8) -> bool) -> Option<usize> {
+    #[cfg_attr(not(target_arch = "x86_64"), expect(unused_mut))]
     let mut start = 0;
     #[cfg(target_arch = "x86_64")]
     while let Some(mask) = x86::loose_mask(&bytes[start..], &test) {

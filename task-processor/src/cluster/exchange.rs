@@ -9,7 +9,6 @@ use std::os::unix::fs::FileExt;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, ensure};
-
 use storage::FileWriter;
 
 use super::{Node, decode, encode, wire};

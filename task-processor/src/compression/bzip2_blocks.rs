@@ -19,6 +19,8 @@ const MARK_BITS: usize = 48;
 const HEADER: &[u8] = b"BZh9";
 /// No block takes as many bytes when compressed.
 const LARGEST_PIECE: usize = 4 << 20;
+/// A block's list of byte values can spell five marks. Elsewhere, one comes by chance in every 16 TB.
+const MAX_FALSE_MARKS: usize = 8;
 /// More than a block holds, unless it has long runs of one byte.
 const OUTPUT_BYTES: u64 = 1 << 20;
 
@@ -71,7 +73,7 @@ impl<R: Read> ParallelDecoder<R> {
                 continue;
             };
             let mut first = receive(&outputs);
-            for _ in 0..2 {
+            for _ in 0..MAX_FALSE_MARKS {
                 if first.is_err()
                     && let Some((rest, _)) = self.next_piece()?
                 {
@@ -248,9 +250,9 @@ mod tests {
         ParallelDecoder::new(packed, 3).read_to_end(&mut text).map(|_| text)
     }
 
-    /// A block's header has a bit for each byte value that it uses, so these values spell `mark` there.
+    /// A block's header has a bit for each byte value that it uses, so these values spell `mark` there five times.
     fn text_with(mark: u64, length: usize) -> Vec<u8> {
-        let values = Vec::from_iter((0..48).filter(|bit| mark >> (47 - bit) & 1 == 1));
+        let values = Vec::from_iter((0..240).filter(|bit| mark >> (47 - bit % 48) & 1 == 1));
         (0..length).map(|index| values[(index + index / 977) % values.len()]).collect()
     }
 
@@ -258,7 +260,7 @@ mod tests {
     fn many_blocks_and_streams_come_back_in_order_despite_false_marks() {
         let numbers = (0..70_000).flat_map(|number: u32| format!("{number}\n").into_bytes()).collect();
         let texts =
-            [numbers, vec![], text_with(BLOCK_MARK, 250_000), vec![0; 3 << 20], text_with(END_MARK, 99)];
+            [numbers, vec![], text_with(BLOCK_MARK, 250_000), vec![0; 3 << 20], text_with(END_MARK, 999)];
         assert!(decompress(&texts.each_ref().map(|text| compress(text)).concat()).unwrap() == texts.concat());
     }
 

@@ -7,7 +7,6 @@ mod blocks;
 mod feed;
 pub mod open;
 mod plan;
-mod read_ahead;
 
 use std::fmt;
 use std::sync::Arc;

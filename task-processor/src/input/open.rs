@@ -10,7 +10,6 @@ use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use storage::{InputFile, Location};
 
-use super::read_ahead::ReadAhead;
 use crate::compression::Codec;
 use crate::monitor::Monitor;
 
@@ -95,7 +94,9 @@ pub fn unpack(source: Source, name: &str, decoding: Decoding, threads: usize) ->
     let (mut head, mut source) = peek(source)?;
     // No compressor writes an empty file, but `touch` does, and nothing can have been lost from it.
     if let Some(codec) = decoding.codec(name, &head)?.filter(|_| !head.is_empty()) {
-        (head, source) = peek(ahead(decompress(source, codec, threads)?, threads)?)?;
+        // The job's memory was divided by the files' names, so only a name makes room for many decoders.
+        let threads = if Codec::of_name(name)? == Some(codec) { threads } else { 1 };
+        (head, source) = peek(decompress(source, codec, threads)?)?;
     }
     if decoding.encoding.is_none() && !is_utf16(&head) {
         return Ok(source);
@@ -103,16 +104,7 @@ pub fn unpack(source: Source, name: &str, decoding: Decoding, threads: usize) ->
     let mut builder = DecodeReaderBytesBuilder::new();
     builder.encoding(decoding.encoding).bom_override(true).strip_bom(true);
     let decoded = builder.build_with_buffer(source, vec![0; 64 << 10])?;
-    let checked: Source = if decoding.replaces_malformed {
-        Box::new(decoded)
-    } else {
-        Box::new(RefuseReplacements(decoded, 0))
-    };
-    Ok(ahead(checked, threads)?)
-}
-
-fn ahead(source: Source, threads: usize) -> io::Result<Source> {
-    Ok(if threads > 1 { Box::new(ReadAhead::new(source)?) } else { source })
+    Ok(if decoding.replaces_malformed { Box::new(decoded) } else { Box::new(RefuseReplacements(decoded, 0)) })
 }
 
 pub fn decompress(source: Source, codec: Codec, threads: usize) -> io::Result<Source> {

@@ -11,7 +11,6 @@ use serde::{Deserialize, Serialize};
 use storage::{InputFile, Selection};
 
 use super::open::{self, Decoding};
-
 use crate::job::Job;
 use crate::output::Slot;
 use crate::shuffle::Sequence;

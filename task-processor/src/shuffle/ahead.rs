@@ -1,7 +1,7 @@
 //! Merges on spare threads for a reader that must see a whole partition in order.
 
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
-use std::thread;
+use std::{iter, thread};
 
 use anyhow::{Context, Result};
 
@@ -12,9 +12,12 @@ const BATCH_BYTES: usize = 256 << 10;
 
 /// The entries of some ranges, in order. Helpers take the ranges in turn, and end each with an empty batch.
 pub struct MergedAhead {
-    helpers: Vec<Receiver<Result<Vec<u8>>>>,
+    helpers: Vec<Receiver<Message>>,
     ranges: std::ops::Range<usize>,
 }
+
+/// `None` holds a place in the queue for a batch that is larger than usual.
+type Message = Result<Option<Vec<u8>>>;
 
 impl Shuffle<'_> {
     /// `helpers` is at least 1. Their batches wait in the memory that is set aside for output.
@@ -45,13 +48,14 @@ impl Shuffle<'_> {
         })
     }
 
-    fn send_range(&self, runs: &[Run], range: &KeyRange, sender: &SyncSender<Result<Vec<u8>>>) -> Result<()> {
+    fn send_range(&self, runs: &[Run], range: &KeyRange, sender: &SyncSender<Message>) -> Result<()> {
         let mut merge = self.merge(runs, range)?;
         loop {
             let mut batch = Vec::with_capacity(BATCH_BYTES + BATCH_BYTES / 8);
             merge.fill(&mut batch, BATCH_BYTES)?;
-            let is_last = batch.is_empty();
-            sender.send(Ok(batch)).ok().context("the reader has gone")?;
+            let (is_last, extra_places) = (batch.is_empty(), (batch.len() / BATCH_BYTES).saturating_sub(1));
+            let mut messages = iter::repeat_n(None, extra_places).chain([Some(batch)]);
+            messages.try_for_each(|message| sender.send(Ok(message))).ok().context("the reader has gone")?;
             if is_last {
                 return Ok(());
             }
@@ -63,11 +67,11 @@ impl MergedAhead {
     /// Empty at the end.
     pub fn next_batch(&mut self) -> Result<Vec<u8>> {
         while !self.ranges.is_empty() {
-            let batch = self.helpers[self.ranges.start % self.helpers.len()].recv()??;
-            if !batch.is_empty() {
-                return Ok(batch);
+            match self.helpers[self.ranges.start % self.helpers.len()].recv()?? {
+                Some(batch) if batch.is_empty() => self.ranges.start += 1,
+                Some(batch) => return Ok(batch),
+                None => {}
             }
-            self.ranges.start += 1;
         }
         Ok(Vec::new())
     }

@@ -11,12 +11,11 @@ use std::sync::{Arc, Mutex, RwLock, Weak};
 use anyhow::Result;
 use memmap2::MmapMut;
 
-use crate::memory::{Budget, Reservation, map_pages};
+use crate::memory::{Budget, HUGE_PAGE, Reservation, map_pages};
 
 /// With no system call to pay for, blocks can be so small that a merge of many runs stays in the cache.
 pub const BLOCK_BYTES: usize = 4 << 10;
 const PREFIX: usize = size_of::<u32>();
-const HUGE_PAGE: usize = 2 << 20;
 /// Linux allows a process 65,530 mappings.
 const MAX_PAGES: usize = 16 << 10;
 

@@ -5,7 +5,6 @@
 
 use std::fs::File;
 use std::num::NonZero;
-
 use std::os::unix::fs::FileExt;
 use std::sync::{Arc, Mutex};
 

@@ -109,7 +109,6 @@ pub fn values(mut payload: &[u8]) -> impl Iterator<Item = (&[u8], u16)> {
         if let &[REPEATED, low, high, ref rest @ ..] = payload {
             (count, payload) = (u16::from_le_bytes([low, high]), rest);
         }
-
         let length = match *payload.split_off_first()? {
             LONG_VALUE => u32::from_le_bytes(*payload.split_off(..4)?.first_chunk()?) as usize,
             length => length.into(),

@@ -19,10 +19,10 @@ fn compressed_files_are_written_and_read_to_the_last_member() {
     let copy = "--logic fields --input-format key-value --threads 3";
     for name in ["copy.gz", "copy.bz2", "copy.zst"] {
         sandbox.job(PROBE, &format!("{copy} --input in --output {name}")).succeeds();
-        sandbox.shell(&format!("cat {name} {name} > twice; head -c -9 {name} > cut-{name}"));
-        for split_size in ["1K", "1G"] {
-            let output =
-                sandbox.output_of(PROBE, &format!("{copy} --input twice -D split.size={split_size}"));
+        sandbox
+            .shell(&format!("cat {name} {name} | tee twice > twice-{name}; head -c -9 {name} > cut-{name}"));
+        for input in ["twice".to_owned(), format!("twice-{name} -D split.size=1K")] {
+            let output = sandbox.output_of(PROBE, &format!("{copy} --input {input}"));
             assert!(output == text.repeat(2));
         }
         sandbox.refuses(

@@ -17,7 +17,7 @@ use anyhow::Result;
 use bstr::ByteSlice;
 use memmap2::MmapMut;
 
-pub use pages::map_pages;
+pub use pages::{HUGE_PAGE, map_pages};
 pub(crate) use queue::Queue;
 
 use crate::scan::prefetch;
@@ -136,7 +136,6 @@ impl<V: Value, F: Fn(&mut V, V) -> Result<()>> Table<V, F> {
     #[inline(never)]
     fn apply_likely(&mut self, queue: &mut Queue<V>, numbers: &[u32; QUEUE_LENGTH]) -> Result<()> {
         let (entries, arena, queued_keys) = (&mut self.entries[..], &self.arena[..], &queue.key_bytes[..]);
-
         for (position, Entry { key, value }) in queue.writes.drain(..).enumerate() {
             match entries.get_mut(numbers[position % QUEUE_LENGTH] as usize) {
                 Some(entry) if is_same(entry.key, arena, key, queued_keys) => {

@@ -8,7 +8,8 @@ use std::{mem, slice};
 use anyhow::{Context, Result};
 use memmap2::{Advice, MmapMut, UncheckedAdvice};
 
-pub(super) const HUGE_PAGE: usize = 2 << 20;
+/// The size of the pages that [`map_pages`] asks for.
+pub const HUGE_PAGE: usize = 2 << 20;
 
 /// Zeroed memory that is resident only once touched, and goes back to the system when dropped. Huge pages
 /// save most page faults and TLB misses.

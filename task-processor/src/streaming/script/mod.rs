@@ -75,7 +75,6 @@ impl Script {
             .with_context(not_started)?;
 
         let label = format!("{} {}", self.role, attempt.name());
-
         let mut messages = StderrReader::new(&label, &mut attempt.tally);
         let state = FeedState::default();
         let mut records = 0;
