@@ -85,7 +85,9 @@ impl<'a, 'b, L: ProcessLogic> Context<'a, 'b, L> {
         self.output.check()?;
         let sink = &mut *self.output.sink;
         if let Some(mut table) = self.table.take() {
-            table.empty(&mut |key, value| self.entries.push(|out| scan::append(out, key), &value, sink))?;
+            table.empty(&mut |key, value| {
+                self.entries.push::<L::Value>(|out| scan::append(out, key), value, sink)
+            })?;
         }
         if self.route != Route::Output {
             self.entries.flush(sink)?;
@@ -96,12 +98,12 @@ impl<'a, 'b, L: ProcessLogic> Context<'a, 'b, L> {
 
     #[inline(never)]
     fn write_through(&mut self, key: impl AsKey<L::Key>, value: impl AsValue<L::Value>) {
-        let value = value.serializable();
         if self.route == Route::Shuffle {
             self.writes += 1;
             let pushed = self.entries.push(|out| key.encode(out, true), value, self.output.sink);
             return self.output.note(pushed);
         }
+        let value = value.serializable();
         match key.as_text() {
             Some(text) => self.output.write(bstr::BStr::new(text), value),
             None => self.output.write(key, value),
@@ -117,7 +119,7 @@ impl<'a, 'b, L: ProcessLogic> Context<'a, 'b, L> {
         self.writes += self.queue.len() as u64;
         let sink = &mut *self.output.sink;
         let absorbed = table.absorb(&mut self.queue, &mut |key, value| {
-            self.entries.push(|out| scan::append(out, key), &value, sink)
+            self.entries.push::<L::Value>(|out| scan::append(out, key), value, sink)
         });
         // Keys that hardly repeat go straight to the shuffle. The reducer's side still combines them.
         if table.is_futile() {

@@ -1,4 +1,6 @@
-//! Values, which cross the shuffle as bincode.
+//! Values, which cross the shuffle as bincode unless they are a `u64`.
+
+use std::any::{Any, TypeId};
 
 use anyhow::{Context, Result, ensure};
 use bincode::enc::write::{SizeWriter, Writer};
@@ -7,7 +9,7 @@ use bstr::{BStr, ByteSlice};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::Bytes;
+use crate::{AsKey, Bytes, Key};
 
 /// Any serde type that bincode reads back. That leaves out untagged enums, `flatten`,
 /// `skip_serializing_if` and `serde_json::Value`.
@@ -68,9 +70,30 @@ borrowed_forms! {
     str => String, std::convert::identity;
 }
 
+/// `u64`, the usual value, travels in its form as a key, which is written and read with no branch.
+#[inline(always)]
+pub(crate) fn write<V: Value>(value: impl AsValue<V>, out: &mut Vec<u8>) -> Result<()> {
+    if TypeId::of::<V>() != TypeId::of::<u64>() {
+        return encode(value.serializable(), out);
+    }
+    let value: &dyn Any = &value.into_value();
+    value.downcast_ref::<u64>().inspect(|number| AsKey::<u64>::encode(*number, out, true));
+    Ok(())
+}
+
+/// Like [`decode`], for what [`write`] wrote.
+#[inline(always)]
+pub(crate) fn read<V: Value>(bytes: &[u8], limit: usize) -> Result<(V, usize)> {
+    let (mut value, mut rest) = (None::<V>, bytes);
+    if let Some(number) = (&mut value as &mut dyn Any).downcast_mut::<Option<u64>>() {
+        Key::decode(number.insert(0), &mut rest, true, 0)?;
+    }
+    value.map_or_else(|| decode(bytes, limit), |value| Ok((value, bytes.len() - rest.len())))
+}
+
 /// A value that encodes to nothing, such as `()`, takes one byte so that it can be counted.
 #[inline(always)]
-pub(crate) fn encode(value: &(impl Serialize + ?Sized), out: &mut Vec<u8>) -> Result<()> {
+fn encode(value: &(impl Serialize + ?Sized), out: &mut Vec<u8>) -> Result<()> {
     let start = out.len();
     bincode::serde::encode_into_writer(value, Append(out), bincode::config::standard())?;
     if out.len() == start {

@@ -174,7 +174,7 @@ impl<'a, 'b, K: Key, V: Value> Values<'a, 'b, K, V> {
         if self.at == self.payload_end && !self.enter_entry(whole_group) {
             return None;
         }
-        let decoded = value::decode(&self.batch[self.at..], self.payload_end - self.at);
+        let decoded = value::read(&self.batch[self.at..], self.payload_end - self.at);
         let (value, length) = self.note(decoded)?;
         self.at += length;
         Some(value)

@@ -3,11 +3,10 @@
 use std::rc::Rc;
 
 use anyhow::{Result, ensure};
-use serde::Serialize;
 
 use super::{BATCH_BYTES, TOO_LARGE};
 use crate::abi::{Sink, entries};
-use crate::{Key, key, value};
+use crate::{AsValue, Key, Value, key, value};
 
 pub(crate) enum Partitioner<K> {
     /// A fixed hash of the key's first fields, or of all of it.
@@ -39,10 +38,10 @@ impl<K: Key> EntryBuffer<K> {
     }
 
     #[inline(always)]
-    pub(crate) fn push(
+    pub(crate) fn push<V: Value>(
         &mut self,
         encode_key: impl FnOnce(&mut Vec<u8>),
-        value: &(impl Serialize + ?Sized),
+        value: impl AsValue<V>,
         sink: &mut Sink,
     ) -> Result<()> {
         let key_start = entries::open(&mut self.entries);
@@ -54,7 +53,7 @@ impl<K: Key> EntryBuffer<K> {
             self.mark_partition(key_start)?;
         }
         let key_end = self.entries.len();
-        value::encode(value, &mut self.entries)?;
+        value::write(value, &mut self.entries)?;
         entries::close(&mut self.entries, key_start, key_end);
         if self.entries.len() >= BATCH_BYTES { self.flush(sink) } else { Ok(()) }
     }
