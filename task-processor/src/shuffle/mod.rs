@@ -12,6 +12,7 @@ mod ahead;
 mod buffer;
 mod head;
 mod merge;
+mod page_size;
 mod ranges;
 mod resident;
 mod run;

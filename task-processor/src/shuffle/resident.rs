@@ -11,7 +11,8 @@ use std::sync::{Arc, Mutex, RwLock, Weak};
 use anyhow::Result;
 use memmap2::MmapMut;
 
-use crate::memory::{Budget, HUGE_PAGE, Reservation, map_pages};
+use super::page_size::PageCosts;
+use crate::memory::{Budget, HUGE_PAGE, Reservation};
 
 /// With no system call to pay for, blocks can be so small that a merge of many runs stays in the cache.
 pub const BLOCK_BYTES: usize = 4 << 10;
@@ -36,6 +37,7 @@ struct Stripes {
     /// Each stripe's last page, and how much of it is used.
     ends: Vec<(Weak<Page>, usize)>,
     pages_made: usize,
+    costs: PageCosts,
 }
 
 pub struct ResidentWriter<'a> {
@@ -43,6 +45,7 @@ pub struct ResidentWriter<'a> {
     /// As in [`Stripes`].
     ends: Vec<Option<(Arc<Page>, usize)>>,
     pages_made: usize,
+    costs: PageCosts,
     stripe_bytes: usize,
     /// Covers every page that the run may still need.
     reservation: Reservation,
@@ -88,8 +91,17 @@ impl PagePool {
             self.idle.lock().unwrap().push(stripes);
             return None;
         };
-        let (pages_made, extents) = (stripes.pages_made, VecDeque::new());
-        Some(ResidentWriter { pool: self, ends, pages_made, stripe_bytes, reservation, extents, length: 0 })
+        let (Stripes { pages_made, costs, .. }, extents) = (stripes, VecDeque::new());
+        Some(ResidentWriter {
+            pool: self,
+            ends,
+            pages_made,
+            costs,
+            stripe_bytes,
+            reservation,
+            extents,
+            length: 0,
+        })
     }
 }
 
@@ -104,7 +116,7 @@ impl ResidentWriter<'_> {
     pub fn finish(self) -> Resident {
         let weaken = |(page, used)| (Arc::downgrade(&page), used);
         let ends = self.ends.into_iter().map(|end| end.map_or_else(Default::default, weaken)).collect();
-        self.pool.idle.lock().unwrap().push(Stripes { ends, pages_made: self.pages_made });
+        self.pool.idle.lock().unwrap().push(Stripes { ends, pages_made: self.pages_made, costs: self.costs });
         Resident { extents: RwLock::new(self.extents), length: self.length }
     }
 
@@ -116,7 +128,7 @@ impl ResidentWriter<'_> {
                 Some(end) if end.1 < page_bytes => end,
                 _ => {
                     self.pages_made += 1;
-                    let bytes = RwLock::new(map_pages(page_bytes)?);
+                    let bytes = RwLock::new(self.costs.map(page_bytes)?);
                     end.insert((
                         Arc::new(Page { bytes, _reservation: self.reservation.split_off(page_bytes) }),
                         0,
