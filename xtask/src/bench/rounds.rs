@@ -9,7 +9,8 @@ use super::harness::Harness;
 use super::results::{RowResult, Timing};
 use super::suite::{MYMR, Row};
 
-/// A peer this many times slower than another one is not run again.
+/// A peer whose best of several runs is this many times another's median is not run again. One run is no evidence,
+/// since a busy machine can double it.
 const OUT_OF_REACH: f64 = 1.3;
 
 #[derive(Clone, Copy, clap::Args)]
@@ -65,7 +66,9 @@ pub fn measure(
         let seconds = |engine: &str| Timing::median(&runs[engine]).seconds;
         let peers = contenders.iter().filter(|&&engine| engine != MYMR);
         let fastest = peers.map(|peer| seconds(peer)).fold(f64::INFINITY, f64::min);
-        contenders.retain(|&engine| engine == MYMR || seconds(engine) <= fastest * OUT_OF_REACH);
+        let is_in_reach =
+            |runs: &[Timing]| runs.len() < 2 || runs.iter().any(|run| run.seconds <= fastest * OUT_OF_REACH);
+        contenders.retain(|&engine| engine == MYMR || is_in_reach(&runs[engine]));
     }
 
     let (_, checksum) = agreed.context("no engine ran")?;
