@@ -183,6 +183,7 @@ impl Entry {
 
 impl PartialEq for Location {
     fn eq(&self, other: &Location) -> bool {
+        // The cheapest test comes first, since a job's whole list of files is compared.
         self.name == other.name && self.path == other.path && self.store.root() == other.store.root()
     }
 }

@@ -26,7 +26,6 @@ const LONG: u64 = 14;
 const LAST_COLUMN: usize = u8::MAX as usize;
 
 /// `SEQUENCE_WIDTH` is that of the runs.
-#[derive(Clone, Copy)]
 pub struct Heads<const SEQUENCE_WIDTH: usize>;
 
 impl<const SEQUENCE_WIDTH: usize> Heads<SEQUENCE_WIDTH> {

@@ -1,7 +1,7 @@
 //! Chooses between huge and small pages for memory that is written and read in order.
 //!
-//! A huge page is usually several times cheaper to fault in than as many small ones. It is ten times dearer where the
-//! kernel must compact memory for it, or where a hypervisor has taken back every free one. So both kinds are timed.
+//! A huge page is usually several times cheaper to fault in than as many small ones. It can be ten times dearer where a
+//! hypervisor has taken back every free one, so both kinds are timed.
 
 use std::time::{Duration, Instant};
 

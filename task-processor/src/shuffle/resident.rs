@@ -42,10 +42,9 @@ struct Stripes {
 
 pub struct ResidentWriter<'a> {
     pool: &'a PagePool,
-    /// As in [`Stripes`].
+    stripes: Stripes,
+    /// Those of `stripes`, kept alive while the run is written.
     ends: Vec<Option<(Arc<Page>, usize)>>,
-    pages_made: usize,
-    costs: PageCosts,
     stripe_bytes: usize,
     /// Covers every page that the run may still need.
     reservation: Reservation,
@@ -91,17 +90,8 @@ impl PagePool {
             self.idle.lock().unwrap().push(stripes);
             return None;
         };
-        let (Stripes { pages_made, costs, .. }, extents) = (stripes, VecDeque::new());
-        Some(ResidentWriter {
-            pool: self,
-            ends,
-            pages_made,
-            costs,
-            stripe_bytes,
-            reservation,
-            extents,
-            length: 0,
-        })
+        let extents = VecDeque::new();
+        Some(ResidentWriter { pool: self, stripes, ends, stripe_bytes, reservation, extents, length: 0 })
     }
 }
 
@@ -116,7 +106,7 @@ impl ResidentWriter<'_> {
     pub fn finish(self) -> Resident {
         let weaken = |(page, used)| (Arc::downgrade(&page), used);
         let ends = self.ends.into_iter().map(|end| end.map_or_else(Default::default, weaken)).collect();
-        self.pool.idle.lock().unwrap().push(Stripes { ends, pages_made: self.pages_made, costs: self.costs });
+        self.pool.idle.lock().unwrap().push(Stripes { ends, ..self.stripes });
         Resident { extents: RwLock::new(self.extents), length: self.length }
     }
 
@@ -127,8 +117,8 @@ impl ResidentWriter<'_> {
             let (page, used) = match end {
                 Some(end) if end.1 < page_bytes => end,
                 _ => {
-                    self.pages_made += 1;
-                    let bytes = RwLock::new(self.costs.map(page_bytes)?);
+                    self.stripes.pages_made += 1;
+                    let bytes = RwLock::new(self.stripes.costs.map(page_bytes)?);
                     end.insert((
                         Arc::new(Page { bytes, _reservation: self.reservation.split_off(page_bytes) }),
                         0,
@@ -159,41 +149,41 @@ impl Resident {
     ///
     /// Copying streams from memory far faster than a merge's scattered reads would.
     pub fn read_block(&self, position: u64, block: &mut Vec<u8>) -> (u64, usize) {
-        let (extents, mut position) = (self.extents.read().unwrap(), position as usize);
-        let first = extents.partition_point(|extent| extent.position + extent.range.len() <= position);
-        let mut wanted = None;
-        block.clear();
-        for extent in extents.range(first..) {
-            let page = extent.page.bytes.read().unwrap();
-            let mut rest = &page[extent.range.clone()][position - extent.position..];
-            loop {
-                let part =
-                    rest.split_off(..rest.len().min(wanted.unwrap_or(PREFIX) - block.len())).unwrap_or(&[]);
-                block.extend_from_slice(part);
-                position += part.len();
-                match (wanted, block.first_chunk()) {
-                    (None, Some(&prefix)) => wanted = Some(u32::from_le_bytes(prefix) as usize),
-                    (Some(length), _) if block.len() == length => {
-                        return (position as u64, rest.as_ptr().addr());
-                    }
-                    _ => break,
-                }
-                block.clear();
-            }
-        }
-        unreachable!("a run ends with a whole block")
+        let (extents, start) = (self.extents.read().unwrap(), position as usize + PREFIX);
+        copy_out(&extents, start - PREFIX..start, block);
+        let end = start + u32::from_le_bytes(*block.first_chunk().expect("a block has a length")) as usize;
+        (end as u64, copy_out(&extents, start..end, block))
     }
 
     /// Lets go of the pages that hold only bytes before `position`, which nothing may read again.
     pub fn release_below(&self, position: u64) {
         let mut extents = self.extents.write().unwrap();
-        let count =
-            extents.partition_point(|extent| (extent.position + extent.range.len()) as u64 <= position);
+        let count = count_before(&extents, position as usize);
         let released = Vec::from_iter(extents.drain(..count));
         // Unmapping is slow, and other threads are reading the run.
         drop(extents);
         drop(released);
     }
+}
+
+/// How many extents lie wholly before `position`.
+fn count_before(extents: &VecDeque<Extent>, position: usize) -> usize {
+    extents.partition_point(|extent| extent.position + extent.range.len() <= position)
+}
+
+/// Replaces `out` with the bytes of a run in `wanted`, and returns the address after the last.
+fn copy_out(extents: &VecDeque<Extent>, wanted: Range<usize>, out: &mut Vec<u8>) -> usize {
+    out.clear();
+    for extent in extents.range(count_before(extents, wanted.start)..) {
+        let page = extent.page.bytes.read().unwrap();
+        let rest = &page[extent.range.clone()][wanted.start + out.len() - extent.position..];
+        let part = &rest[..rest.len().min(wanted.len() - out.len())];
+        out.extend_from_slice(part);
+        if out.len() == wanted.len() {
+            return part.as_ptr_range().end.addr();
+        }
+    }
+    unreachable!("a run ends with a whole block")
 }
 
 #[cfg(test)]

@@ -9,13 +9,13 @@ use super::*;
 
 /// Keys that share long prefixes, repeat, end in zeros and are prefixes of each other.
 fn key() -> impl Strategy<Value = Vec<u8>> {
-    let stem = prop::sample::select(&[0usize, 0, 0, 7, 10, 14, 24, 40, 1100, 3400][..]);
+    let stem = prop::sample::select(&[0usize, 0, 0, 7, 9, 10, 14, 21, 24, 40, 1100, 3400][..]);
     let tail = prop::collection::vec(prop::sample::select(&[0u8, 1, b'a', b'b', 255][..]), 0..6);
     (stem, tail).prop_map(|(stem, tail)| [vec![b'a'; stem], tail].concat())
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 60, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(ProptestConfig { cases: 100, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
     fn keys_leave_sorted_and_values_in_input_order(
